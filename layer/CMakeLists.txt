@@ -1,0 +1,10 @@
+add_library(clguard_settings STATIC settings.cc)
+target_link_libraries(clguard_settings PUBLIC clguard_options PRIVATE absl::strings absl::time)
+
+include(cmake/library.cmake)
+
+if(CLGUARD_TOOLS)
+  add_subdirectory(scenarios)
+  add_subdirectory(cli)
+endif()
+include(cmake/install.cmake)

@@ -1,0 +1,72 @@
+# What every target is compiled with, and where the dependencies come from.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(NOT MSVC)
+  add_compile_options(-ffunction-sections -fdata-sections)
+endif()
+if(CLGUARD_SANITIZE)
+  add_compile_options(-fsanitize=${CLGUARD_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${CLGUARD_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_path(CLGUARD_OPENCL_HEADERS CL/cl_layer.h REQUIRED)
+
+if(CLGUARD_ABSEIL_SOURCE)
+  set(ABSL_PROPAGATE_CXX_STD ON)
+  # Abseil reads BUILD_TESTING, and its tests are not ours to build.
+  function(clguard_add_abseil)
+    set(BUILD_TESTING OFF)
+    set(BUILD_SHARED_LIBS OFF)
+    set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
+    add_subdirectory(${CLGUARD_ABSEIL_SOURCE} ${PROJECT_BINARY_DIR}/abseil EXCLUDE_FROM_ALL)
+  endfunction()
+  clguard_add_abseil()
+elseif(NOT TARGET absl::strings)
+  find_package(absl REQUIRED)
+endif()
+
+# Link every target of the project to this.
+add_library(clguard_options INTERFACE)
+target_include_directories(clguard_options INTERFACE
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(clguard_options SYSTEM INTERFACE
+  ${CLGUARD_OPENCL_HEADERS} ${CLGUARD_ABSEIL_SOURCE})
+target_compile_definitions(clguard_options INTERFACE
+  CLGUARD_VERSION="${PROJECT_VERSION}"
+  CL_TARGET_OPENCL_VERSION=300
+  CL_USE_DEPRECATED_OPENCL_1_0_APIS
+  CL_USE_DEPRECATED_OPENCL_1_1_APIS
+  CL_USE_DEPRECATED_OPENCL_1_2_APIS
+  CL_USE_DEPRECATED_OPENCL_2_0_APIS
+  CL_USE_DEPRECATED_OPENCL_2_1_APIS
+  CL_USE_DEPRECATED_OPENCL_2_2_APIS
+  CL_ENABLE_BETA_EXTENSIONS
+  $<$<PLATFORM_ID:Windows>:NOMINMAX>)
+target_link_libraries(clguard_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+if(MSVC)
+  target_compile_options(clguard_options INTERFACE
+    /W4 /Zc:preprocessor /utf-8 $<$<BOOL:${CLGUARD_WERROR}>:/WX>)
+else()
+  # OpenCL's scalar types carry alignment attributes, which templates drop.
+  target_compile_options(clguard_options INTERFACE
+    -Wall -Wextra -Wconversion -Wno-ignored-attributes $<$<BOOL:${CLGUARD_WERROR}>:-Werror>)
+endif()
+
+# The build tree has the layout of an installation, so that programs find the
+# layer by the same relative path in both.
+set(CLGUARD_BUILD_BINDIR ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
+if(WIN32)
+  set(CLGUARD_BUILD_LIBDIR ${CLGUARD_BUILD_BINDIR})
+else()
+  set(CLGUARD_BUILD_LIBDIR ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
+endif()
