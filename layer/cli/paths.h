@@ -1,0 +1,31 @@
+// Where the other parts of clguard are. All are found relative to the running
+// program, so an installation can be moved, and the build tree has the same
+// layout. None is checked to exist.
+
+#ifndef CLGUARD_LAYER_CLI_PATHS_H_
+#define CLGUARD_LAYER_CLI_PATHS_H_
+
+#include <filesystem>
+#include <string>
+
+namespace clguard::cli {
+
+// The running program, with links resolved. It must be in the bin folder.
+std::filesystem::path SelfPath();
+
+// The layer's library.
+std::filesystem::path LayerPath();
+
+// The folder of the helper programs and libraries: libexec/clguard.
+std::filesystem::path LibexecPath();
+
+// This process's OPENCL_LAYERS without any copy of clguard.
+std::string OtherLayers();
+
+// OtherLayers() and then LayerPath(), which puts it nearest the program.
+// Throws std::runtime_error if the list cannot hold that path.
+std::string LayersWithClguard();
+
+}  // namespace clguard::cli
+
+#endif  // CLGUARD_LAYER_CLI_PATHS_H_
