@@ -1,0 +1,35 @@
+// What the scenarios' shared libraries export.
+
+#ifndef CLGUARD_LAYER_SCENARIOS_MODULES_MODULES_H_
+#define CLGUARD_LAYER_SCENARIOS_MODULES_MODULES_H_
+
+#include <atomic>
+
+#include "layer/scenarios/programs/os.h"
+
+// A function of a module that was loaded at run time.
+#define MODULE_FUNCTION(module, name) \
+  reinterpret_cast<decltype(&(name))>(FindSymbol(module, #name))
+
+namespace clguard::scenarios {
+
+enum class Use { kRelease, kFinish, kRead, kBuild };
+
+// library.cc, which is built twice: to be linked, and as "plugin".
+
+// Starts OpenCL, and has the destructor of one of its globals do `use`.
+SCENARIO_EXPORT void LibraryUsesAtExit(Use use);
+// Leaves a kernel running, whose callback adds one to `callbacks`.
+SCENARIO_EXPORT void LibraryStartsWork(std::atomic<int>* callbacks);
+// Starts OpenCL, computes and releases everything: now, or in that destructor.
+SCENARIO_EXPORT void LibraryComputes();
+SCENARIO_EXPORT void LibraryComputesAtExit();
+
+// runtime.cc
+
+// Leaves a kernel running, with a callback.
+SCENARIO_EXPORT void RuntimeSubmits();
+
+}  // namespace clguard::scenarios
+
+#endif  // CLGUARD_LAYER_SCENARIOS_MODULES_MODULES_H_
