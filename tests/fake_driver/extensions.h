@@ -1,0 +1,30 @@
+// Signatures of the extension calls that the driver answers and that OpenCL's
+// headers lack, or declare only beside another API's headers.
+
+#ifndef TESTS_FAKE_DRIVER_EXTENSIONS_H_
+#define TESTS_FAKE_DRIVER_EXTENSIONS_H_
+
+#include <CL/cl_icd.h>
+
+namespace fakecl {
+
+// clCreateBufferFAKE, which no layer can know, has the first signature.
+using CreateBufferFn = decltype(&clCreateBuffer);
+using SharedObjectsFn = decltype(&clEnqueueAcquireGLObjects);
+using HostPipeFn = cl_int(CL_API_CALL*)(cl_command_queue, cl_program,
+                                        const char*, cl_bool, void*, size_t,
+                                        cl_uint, const cl_event*, cl_event*);
+using MediaDevicesFn = cl_int(CL_API_CALL*)(cl_platform_id, cl_uint, void*,
+                                            cl_uint, cl_uint, cl_device_id*,
+                                            cl_uint*);
+using VaSurfaceFn = cl_mem(CL_API_CALL*)(cl_context, cl_mem_flags, void*,
+                                         cl_uint, cl_int*);
+using Dx9SurfaceFn = cl_mem(CL_API_CALL*)(cl_context, cl_mem_flags, void*,
+                                          void*, cl_uint, cl_int*);
+using RemapCommandBufferFn = cl_command_buffer_khr(CL_API_CALL*)(
+    cl_command_buffer_khr, cl_bool, cl_uint, const cl_command_queue*, cl_uint,
+    const cl_mutable_command_khr*, cl_mutable_command_khr*, cl_int*);
+
+}  // namespace fakecl
+
+#endif  // TESTS_FAKE_DRIVER_EXTENSIONS_H_

@@ -1,0 +1,41 @@
+// The environments that choose a driver and a layer for a child process.
+//
+//   RunProcess({program}, FakeDriver() + WithLayer() +
+//                             Environment{{"CLGUARD_MODE", "strict"}});
+
+#ifndef TESTS_SUPPORT_DRIVERS_H_
+#define TESTS_SUPPORT_DRIVERS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/support/process.h"
+
+namespace clguard::test {
+
+// `vendors` is "fake", "second", "both" or "none".
+Environment FakeDriver(const std::string& vendors = "fake");
+
+// A driver from the folder that CLGUARDTEST_DRIVERS names: "pocl", "oclgrind",
+// "rusticl", "pocl7" or "intel". Nothing if it is not installed. "fake" gives
+// the fake one.
+std::optional<Environment> FindDriver(const std::string& name);
+
+std::string LayerPath();
+
+// Forwards every call through a function of its own.
+std::string PassThroughLayerPath();
+
+// The same, but it counts the calls in a static, aborts on one that arrives
+// after that static's destructor, and there prints "logging layer: N calls,
+// M releases" to stdout.
+std::string LoggingLayerPath();
+
+// The last one is nearest the program.
+Environment WithLayers(const std::vector<std::string>& paths);
+inline Environment WithLayer() { return WithLayers({LayerPath()}); }
+
+}  // namespace clguard::test
+
+#endif  // TESTS_SUPPORT_DRIVERS_H_
