@@ -1,0 +1,85 @@
+// What `run` and `doctor` need to know of the system: its libraries, and where
+// OpenCL's parts are registered. host_linux.cc implements it.
+
+#ifndef CLGUARD_LAYER_CLI_HOST_H_
+#define CLGUARD_LAYER_CLI_HOST_H_
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layer/cli/process.h"
+
+namespace clguard::cli {
+
+// A library loaded into this process for good.
+class Library {
+ public:
+  // Throws std::runtime_error with the system's reason.
+  explicit Library(const std::string& name);
+
+  std::filesystem::path Path() const;
+
+  // Null if the library has no such function.
+  template <class Function>
+  Function* Find(const char* name) const {
+    return reinterpret_cast<Function*>(Address(name));
+  }
+
+ private:
+  void* Address(const char* name) const;
+
+  void* handle_;
+};
+
+// The name by which programs ask for OpenCL's loader.
+extern const char* const kLoaderName;
+
+// Advice that names this system's packages and folders.
+extern const char* const kGetLoaderAdvice;
+extern const char* const kGetDriverAdvice;
+
+struct DriverEntry {
+  std::string source;   // The file or variable that registers it.
+  std::string library;  // Empty if the source cannot be read.
+};
+
+// The drivers that a loader started with this environment would try.
+std::vector<DriverEntry> RegisteredDrivers();
+
+// Whether a loader's file has the code to load layers.
+bool SupportsLayers(const std::filesystem::path& loader);
+
+// The file that running `name` would start, or that it names.
+std::optional<std::filesystem::path> FindProgram(const std::string& name);
+
+// A program or library and everything loaded with it, in lookup order. Empty
+// for a script or a static program. Runs none of their code.
+std::vector<std::filesystem::path> LoadedWith(
+    const std::filesystem::path& module);
+
+struct LlvmClash {
+  std::filesystem::path in_program;
+  std::filesystem::path in_driver;
+  // A part of LLVM that both sides use and isolation cannot separate, if any.
+  std::filesystem::path shared;
+};
+
+// Looks for two modules, one from each LoadedWith(), that define the same
+// function of LLVM or Clang.
+std::optional<LlvmClash> FindLlvmClash(
+    const std::vector<std::filesystem::path>& program,
+    const std::vector<std::filesystem::path>& driver);
+
+// Changes `command` so that drivers use their own libraries and not the
+// program's. Throws std::runtime_error if that cannot work.
+void Isolate(Command& command);
+
+// Creates an empty file that only this user can write. Throws
+// std::system_error.
+std::filesystem::path CreateTemporaryFile();
+
+}  // namespace clguard::cli
+
+#endif  // CLGUARD_LAYER_CLI_HOST_H_

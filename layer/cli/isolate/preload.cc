@@ -1,0 +1,124 @@
+// What `clguard run --isolate` preloads. When an OpenCL loader is about to open
+// a driver, this opens it first with RTLD_DEEPBIND, so that the driver uses its
+// own LLVM and not the program's.
+//
+// That flag alone also hides what the program has replaced in the C and C++
+// runtimes. With its own malloc, the driver would pass libc's free a block from
+// the program's allocator; and it would see the dead originals of `environ` and
+// std::cerr, which the linker copies into programs. So those symbols are put in
+// front of the driver, in a scope library.
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+
+#include "layer/cli/elf_file.h"
+#include "layer/cli/isolate/scope_library.h"
+
+namespace clguard::cli {
+namespace {
+
+// OPENCL_LAYERS between colons, saved because loaders cut the variable up.
+constinit const std::string* layers = nullptr;
+
+[[gnu::constructor]] void SaveLayers() {
+  const char* list = std::getenv("OPENCL_LAYERS");
+  if (list != nullptr) layers = new std::string(":" + std::string(list) + ":");
+}
+
+bool IsLayer(const std::string& name) {
+  return layers != nullptr &&
+         layers->find(":" + name + ":") != std::string::npos;
+}
+
+auto NextDlopen() {
+  return reinterpret_cast<decltype(&dlopen)>(dlsym(RTLD_NEXT, "dlopen"));
+}
+
+// Loaders are installed as libOpenCL.so; Python wheels add a hash to the name.
+bool IsInLoader(const void* address) {
+  Dl_info module{};
+  return dladdr(address, &module) != 0 && module.dli_fname != nullptr &&
+         std::string_view(basename(module.dli_fname)).starts_with("libOpenCL");
+}
+
+const char* PathOf(void* library) {
+  const link_map* module = nullptr;
+  dlinfo(library, RTLD_DI_LINKMAP, &module);
+  return module->l_name;
+}
+
+// The runtimes' symbols that this process finds somewhere else first.
+Addresses ReplacedRuntimeSymbols() {
+  Addresses replaced;
+  for (const char* name : {LIBC_SO, LIBGCC_S_SO, "libstdc++.so.6"}) {
+    void* runtime = NextDlopen()(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (runtime == nullptr) continue;
+    const ElfFile file(PathOf(runtime));
+    for (const ElfFile::Symbol& symbol : file.Symbols()) {
+      if (!symbol.defined || symbol.is_thread_local) continue;
+      const std::string key(symbol.name);
+      const void* original = dlsym(runtime, key.c_str());
+      const void* in_use = dlsym(RTLD_DEFAULT, key.c_str());
+      if (original != nullptr && in_use != nullptr && in_use != original) {
+        replaced[key] = in_use;
+      }
+    }
+    dlclose(runtime);
+  }
+  return replaced;
+}
+
+// Returns why it failed, or null.
+const char* OpenIsolated(const char* driver, int flags) {
+  if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != nullptr &&
+      dlsym(RTLD_DEFAULT, "__interceptor_dlopen") != nullptr) {
+    return "the program's sanitizer forbids RTLD_DEEPBIND";
+  }
+  const ElfFile libc(PathOf(NextDlopen()(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD)));
+  if (libc.header() == nullptr) return "the C library's file cannot be read";
+  const std::string bytes =
+      ScopeLibrary(*libc.header(), ReplacedRuntimeSymbols(), driver);
+
+  // The file stays open: glibc knows libraries by name, so the next one must
+  // get another number. A debugger would take /proc/self to mean itself.
+  const int file = memfd_create("clguard-scope", MFD_CLOEXEC);
+  if (file < 0 || write(file, bytes.data(), bytes.size()) < 0) {
+    return std::strerror(errno);
+  }
+  const std::string path =
+      "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file);
+  return NextDlopen()(path.c_str(), flags | RTLD_DEEPBIND) == nullptr
+             ? dlerror()
+             : nullptr;
+}
+
+[[gnu::noinline]] void BeforeOpen(const char* name, int flags,
+                                  const void* caller) {
+  if (name == nullptr || (flags & RTLD_NOLOAD) != 0 || !IsInLoader(caller) ||
+      IsLayer(name)) {
+    return;
+  }
+  if (const char* reason = OpenIsolated(name, flags)) {
+    std::fprintf(stderr, "clguard: warning: %s is not isolated: %s\n", name,
+                 reason);
+  }
+}
+
+}  // namespace
+}  // namespace clguard::cli
+
+// glibc finds the caller's RUNPATH and $ORIGIN through the return address, so
+// the last line must become a jump. This file is always optimised for that.
+extern "C" [[gnu::visibility("default")]] void* dlopen(const char* name,
+                                                       int flags) noexcept {
+  clguard::cli::BeforeOpen(name, flags, __builtin_return_address(0));
+  return clguard::cli::NextDlopen()(name, flags);
+}

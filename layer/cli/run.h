@@ -1,0 +1,26 @@
+// `clguard run`: starts a program under the layer.
+
+#ifndef CLGUARD_LAYER_CLI_RUN_H_
+#define CLGUARD_LAYER_CLI_RUN_H_
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace clguard::cli {
+
+struct RunOptions {
+  // Valid values, by the names of settings.def.
+  std::map<std::string_view, std::string> settings;
+  bool isolate = false;
+  std::vector<std::string> command;  // Not empty.
+};
+
+// Ends this process as the program ended. Throws std::runtime_error if it
+// cannot run the program as asked.
+[[noreturn]] void Run(const RunOptions& options);
+
+}  // namespace clguard::cli
+
+#endif  // CLGUARD_LAYER_CLI_RUN_H_
