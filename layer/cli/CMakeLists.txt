@@ -22,9 +22,10 @@ set_source_files_properties(isolate/preload.cc PROPERTIES COMPILE_OPTIONS -O2)
 set_target_properties(clguard_isolate PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${libexec})
 
 find_package(CLI11 2.1 REQUIRED)
+add_subdirectory(check)
 add_executable(clguard_program main.cc doctor.cc host_linux.cc probe.cc run.cc)
 target_link_libraries(clguard_program PRIVATE
-  clguard_elf_file clguard_process clguard_settings
+  clguard_check clguard_elf_file clguard_process clguard_settings
   absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(clguard_program PRIVATE
   CLGUARD_ISOLATE_LIBRARY="$<TARGET_FILE_NAME:clguard_isolate>")

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "layer/cli/check/command.h"
 #include "layer/cli/doctor.h"
 #include "layer/cli/probe.h"
 #include "layer/cli/run.h"
@@ -102,6 +103,7 @@ int Main(int argc, char** argv) {
   std::string doctor_argument;
   AddRunCommand(app, run_options, verbatim);
   AddDoctorCommands(app, doctor_argument, exit_status);
+  AddCheckCommand(app, exit_status);
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::ParseError& error) {

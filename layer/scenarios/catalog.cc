@@ -117,6 +117,9 @@ constexpr Scenario kCatalog[] = {
      kImplementationDefined, kGlobals, "read"},
     {"static-builds", "A static destructor builds a program", kExit,
      kImplementationDefined, kGlobals, "built"},
+    {"static-launches-first",
+     "A static destructor makes the first launch, which needs the compiler",
+     kExit, kImplementationDefined, kGlobals, "finished"},
     {"library-releases", "A shared library's destructor releases its objects",
      kExit, kImplementationDefined, kGlobals, "released"},
     {"library-finishes",
@@ -179,6 +182,11 @@ constexpr Scenario kCatalog[] = {
 #ifndef _WIN32
     {"forked-child-exits", "Forks, and the child calls exit()", kExit,
      kImplementationDefined, kGlobals, "child exited"},
+    {"forked-child-finishes-queue",
+     "Forks with a kernel in flight, and the child's exit() runs a destructor "
+     "that waits for it",
+     kExit, kImplementationDefined, kGlobals,
+     "released\nchild exited\nreleased"},
     {"forked-child-runs-destructor",
      "Forks, and the child's exit() runs a destructor that releases objects",
      kExit, kImplementationDefined, kGlobals,

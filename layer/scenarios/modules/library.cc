@@ -23,6 +23,7 @@ void Compute() {
 
 void LibraryUsesAtExit(Use use) {
   rig.Open();
+  CHECK(rig.Launch(rig.fill));
   constexpr Action kActions[] = {LateRelease, LateFinish, LateRead, LateBuild};
   global.action = kActions[static_cast<int>(use)];
 }

@@ -97,6 +97,7 @@ SCENARIO("thread-still-building") {
 
 void InProgram(Action late) {
   rig.Open();
+  CHECK(rig.Launch(rig.fill));
   InGlobalDestructor(late);
 }
 
@@ -104,6 +105,12 @@ SCENARIO("static-releases") { InProgram(LateRelease); }
 SCENARIO("static-finishes") { InProgram(LateFinish); }
 SCENARIO("static-reads") { InProgram(LateRead); }
 SCENARIO("static-builds") { InProgram(LateBuild); }
+
+SCENARIO("static-launches-first") {
+  DisableKernelCaches();
+  rig.Create();
+  InGlobalDestructor(LateFinish);
+}
 
 SCENARIO("library-releases") { LibraryUsesAtExit(Use::kRelease); }
 SCENARIO("library-finishes") { LibraryUsesAtExit(Use::kFinish); }
@@ -175,9 +182,10 @@ struct Results {
 SCENARIO("read-into-static") {
   rig.Open();
   InGlobalDestructor(Linger);
-  CHECK(clReleaseEvent(rig.EnqueueSlow()));
+  rig.Calibrate();
   static Results results;
   results.items[0] = 0;
+  CHECK(clReleaseEvent(rig.EnqueueSlow()));
   CHECK(clEnqueueReadBuffer(rig.queue, rig.buffer, CL_FALSE, 0, kBytes,
                             results.items.get(), 0, nullptr, nullptr));
   rig.Flush();

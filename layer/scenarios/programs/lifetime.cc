@@ -222,15 +222,17 @@ SCENARIO("command-keeps-event") {
 
 constexpr int kCycles = 10'000;
 
-// The growth is measured after a warm-up, which fills pools and caches.
+// Memory is measured from after a warm-up, which fills pools and caches.
 template <typename Cycle>
 Usage GrowthOver(Cycle cycle) {
+  cycle();
+  const long threads = CurrentUsage().threads;
   for (int i = 0; i < kCycles / 5; ++i) cycle();
   const Usage before = CurrentUsage();
   for (int i = 0; i < kCycles; ++i) cycle();
   const Usage after = CurrentUsage();
   const Usage growth = {after.resident_kib - before.resident_kib,
-                        after.threads - before.threads};
+                        after.threads - threads};
   std::fprintf(stderr, "%d cycles added %ld KiB and %ld threads\n", kCycles,
                growth.resident_kib, growth.threads);
   return growth;

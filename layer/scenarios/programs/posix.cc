@@ -73,19 +73,28 @@ SCENARIO("pending-file-output-released-queue") {
 
 // A forked child has the driver's state but none of its threads.
 
-SCENARIO("forked-child-exits") {
+void ForkWithWorkInFlight() {
   rig.Open();
+  CHECK(clReleaseEvent(rig.EnqueueSlow()));
+  rig.Flush();
   InChild([] {});
   rig.Compute();
   Say("child exited");
 }
 
+SCENARIO("forked-child-exits") { ForkWithWorkInFlight(); }
+
 SCENARIO("forked-child-runs-destructor") {
-  rig.Open();
   InGlobalDestructor(LateRelease);
-  InChild([] {});
-  rig.Compute();
-  Say("child exited");
+  ForkWithWorkInFlight();
+}
+
+SCENARIO("forked-child-finishes-queue") {
+  InGlobalDestructor([] {
+    clFinish(rig.queue);  // In the child it can only fail.
+    LateRelease();
+  });
+  ForkWithWorkInFlight();
 }
 
 SCENARIO("forked-worker-computes") {

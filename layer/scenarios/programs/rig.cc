@@ -97,10 +97,16 @@ int VersionOf(cl_device_id device) {
 
 cl_device_id NewSubDevice() {
   cl_device_id root = SelectedDevice();
+  // Ask first: rusticl has no clCreateSubDevices for the loader to jump to.
+  cl_device_partition_property ways[16] = {};
+  if (VersionOf(root) >= 120) {
+    CHECK(clGetDeviceInfo(root, CL_DEVICE_PARTITION_PROPERTIES, sizeof ways,
+                          ways, nullptr));
+  }
   const cl_device_partition_property equally[] = {CL_DEVICE_PARTITION_EQUALLY,
                                                   1, 0};
   cl_uint count = 0;
-  if (VersionOf(root) < 120 ||
+  if (std::ranges::count(ways, CL_DEVICE_PARTITION_EQUALLY) == 0 ||
       clCreateSubDevices(root, equally, 0, nullptr, &count) != CL_SUCCESS ||
       count == 0) {
     Unsupported("the device cannot be partitioned");

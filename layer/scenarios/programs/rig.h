@@ -30,7 +30,7 @@ inline constexpr std::size_t kItems = 16;
 inline constexpr std::size_t kBytes = kItems * sizeof(cl_int);
 
 // Freeing this much unmaps it, which makes a late write a crash.
-inline constexpr std::size_t kLargeBytes = std::size_t{64} << 20;
+inline constexpr std::size_t kLargeBytes = std::size_t{33} << 20;
 
 // What slow work writes.
 inline constexpr cl_int kSlowValue = 42;

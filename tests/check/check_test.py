@@ -1,0 +1,444 @@
+"""Tests of `clguard check`, through its command line."""
+
+import copy
+import html.parser
+import json
+import os
+import pathlib
+import pty
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+import unittest
+import xml.etree.ElementTree as ElementTree
+
+PROGRAM = os.environ["CLGUARDTEST_PROGRAM"]
+VENDORS = pathlib.Path(os.environ["CLGUARDTEST_VENDORS"])
+DRIVERS = pathlib.Path(os.environ.get("CLGUARDTEST_DRIVERS", "/nonexistent"))
+INHERITED = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("OCL_ICD_", "OPENCL_", "CLGUARD_", "FAKECL_"))
+}
+
+
+def environment(**changes):
+    return {**INHERITED, "OCL_ICD_VENDORS": str(VENDORS / "fake"), **changes}
+
+
+def cells(report, **wanted):
+    return [
+        cell
+        for device in report["devices"]
+        for cell in device["results"]
+        if all(cell.get(name) == value for name, value in wanted.items())
+    ]
+
+
+def changed(report, change):
+    return {cell["scenario"] for cell in cells(report, change=change, layer=False)}
+
+
+class CheckTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = pathlib.Path(folder.name)
+
+    def check(self, *arguments, status, **variables):
+        process = subprocess.run(
+            [PROGRAM, "check", *arguments],
+            env=environment(**variables),
+            cwd=self.folder,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=900,
+        )
+        if status is not None:
+            self.assertEqual(process.returncode, status, process.stdout + process.stderr)
+        return process
+
+    def report(self, *arguments, status=0, **variables):
+        self.printed = self.check(
+            *arguments, "--json", "report.json", status=status, **variables
+        )
+        return self.read("report.json")
+
+    def read(self, name):
+        return json.loads((self.folder / name).read_text(encoding="utf-8"))
+
+    def baseline(self, report):
+        (self.folder / "baseline.json").write_text(json.dumps(report))
+        return "--baseline=baseline.json"
+
+    def refused(self, cause, *arguments, **variables):
+        process = self.check(*arguments, status=2, **variables)
+        self.assertIn(cause, process.stderr)
+        self.assertEqual(process.stdout, "")
+
+    def real_driver(self, name):
+        folder = DRIVERS / name
+        if not folder.is_dir():
+            self.skipTest(f"{name} is not in the folder that CLGUARDTEST_DRIVERS names")
+        lines = (folder / "env").read_text().splitlines()
+        settings = dict(line.split("=", 1) for line in lines if "=" in line)
+        return {**settings, "OCL_ICD_VENDORS": str(folder)}
+
+
+class FakeBugs(CheckTest):
+    CAUGHT_BY = {
+        "child-does-not-keep-parent": {
+            "children-keep-context",
+            "kernel-keeps-program",
+            "sub-buffer-keeps-buffer",
+            "queue-keeps-sub-device",
+        },
+        "release-does-not-flush": {"release-flushes-queue"},
+        "destructor-order": {"buffer-destructor-order", "context-destructor-order"},
+        "destructor-twice": {"destructor-callback-runs-once"},
+        "root-device-release": {"root-device-is-not-counted"},
+        "frees-object-under-command": {"command-keeps-buffer", "command-keeps-kernel"},
+        "leaks-memory": {"object-cycles-do-not-grow"},
+        "leaks-threads": {"queue-cycles-do-not-grow"},
+    }
+
+    def test_each_bug_is_a_regression(self):
+        common = ["--without-layer", "--jobs=5", "--timeout=60"]
+        good = self.report("--filter=lifetime", *common)
+        self.assertEqual({cell["outcome"] for cell in cells(good)}, {"clean"})
+        for bug, scenarios in self.CAUGHT_BY.items():
+            with self.subTest(bug):
+                report = self.report(
+                    "--filter=" + ",".join(scenarios),
+                    *common,
+                    self.baseline(good),
+                    status=1,
+                    FAKECL_BUG=bug,
+                )
+                self.assertEqual(changed(report, "regression"), scenarios)
+                self.assertIn("Regressions", self.printed.stdout)
+
+    def test_a_required_failure_fails_until_it_is_in_the_baseline(self):
+        only = ["--filter=buffer-destructor-order", "--without-layer"]
+        bad = self.report(*only, status=1, FAKECL_BUG="destructor-order")
+        self.assertFalse(bad["passed"])
+        self.report(*only, self.baseline(bad), FAKECL_BUG="destructor-order")
+        mended = self.report(*only, self.baseline(bad))
+        self.assertEqual(changed(mended, "fix"), {"buffer-destructor-order"})
+
+    def test_a_wrong_program_may_crash_and_the_layer_rescues_it(self):
+        report = self.report("--filter=double-release-buffer")
+        [without] = cells(report, layer=False)
+        [with_layer] = cells(report, layer=True)
+        self.assertEqual((without["outcome"], without["detail"]), ("crash", "SIGABRT"))
+        self.assertEqual(with_layer["outcome"], "clean")
+
+    def test_the_command_reproduces_a_failure_in_another_shell(self):
+        report = self.report("--filter=double-release-buffer", "--without-layer")
+        [cell] = cells(report)
+        self.assertIn(cell["command"], self.printed.stdout)
+        again = subprocess.run(
+            cell["command"], shell=True, env=INHERITED, cwd=self.folder, capture_output=True
+        )
+        self.assertIn(again.returncode, (-signal.SIGABRT, 128 + signal.SIGABRT))
+
+    def test_outcomes(self):
+        report = self.report(
+            "--filter=pending-callback-unflushed,context-destructor-order",
+            "--program=exit 3",
+            "--program=kill -SEGV $$",
+            "--program=[ a,b = a,b ]",
+            "--without-layer",
+            FAKECL_VERSION="1.2",
+        )
+        self.assertEqual(
+            [cell["outcome"] for cell in cells(report)],
+            ["unsupported", "work lost", "wrong result", "crash", "clean"],
+        )
+        report = self.report("--filter=programs", "--program=sleep 60", "--timeout=0.2")
+        self.assertEqual({cell["outcome"] for cell in cells(report)}, {"hang"})
+
+
+class Baselines(CheckTest):
+    # Fails on each run for which the file "plan" has a line "fail".
+    PLANNED = [
+        "--program=line=$(head -n 1 plan); sed -i 1d plan; test \"$line\" != fail",
+        "--filter=programs",
+        "--without-layer",
+        "--jobs=1",
+    ]
+
+    def planned(self, plan, *arguments, status=0):
+        (self.folder / "plan").write_text("".join(word + "\n" for word in plan.split()))
+        report = self.report(*self.PLANNED, *arguments, status=status)
+        return report, cells(report)[0]
+
+    def test_a_change_is_rerun_before_it_counts(self):
+        clean, _ = self.planned("pass")
+        _, cell = self.planned("fail", self.baseline(clean))
+        self.assertEqual(cell["change"], "flaky")
+        self.assertEqual(cell["counts"], {"clean": 4, "wrong result": 1})
+        self.assertIn("wrong result 1/5", self.printed.stdout)
+
+        broken, cell = self.planned("fail " * 5, self.baseline(clean), status=1)
+        self.assertEqual(cell["change"], "regression")
+        _, cell = self.planned("pass pass fail fail fail", self.baseline(broken))
+        self.assertEqual(cell["change"], "flaky")
+        _, cell = self.planned("pass", self.baseline(broken))
+        self.assertEqual((cell["change"], cell["runs"]), ("fix", 5))
+
+    def test_enough_runs_show_a_change_of_rate(self):
+        rare, _ = self.planned("fail", "--runs=20")
+        _, cell = self.planned("fail " * 3, "--runs=20", self.baseline(rare))
+        self.assertEqual(cell["change"], "flaky")
+        _, cell = self.planned("fail " * 12, "--runs=20", self.baseline(rare), status=1)
+        self.assertEqual(cell["change"], "regression")
+
+    def test_a_lost_feature_is_a_regression(self):
+        only = ["--filter=context-destructor-order", "--without-layer"]
+        full = self.report(*only)
+        self.report(*only, self.baseline(full), status=1, FAKECL_VERSION="1.2")
+
+    def test_renamed_and_reordered_devices_are_matched(self):
+        both = {"OCL_ICD_VENDORS": str(VENDORS / "both")}
+        only = ["--filter=tidy", "--without-layer"]
+        earlier = self.report(*only, **both)
+        self.assertEqual(len(earlier["devices"]), 2)
+        earlier["devices"].reverse()
+        for device in earlier["devices"]:
+            device["name"] = "old-name"
+            device["driver_version"] = "0.1"
+            device["platform"] += " (beta)"
+        report = self.report(*only, self.baseline(earlier), **both)
+        for device in report["devices"]:
+            self.assertEqual(device["compared_with"]["platform"], device["platform"] + " (beta)")
+        self.assertEqual(len(cells(report, change="none")), 2)
+
+        self.report(*only, self.baseline(earlier))
+        self.assertIn("is not checked", self.printed.stderr)
+
+        for device in earlier["devices"]:
+            device["platform"] = device["vendor"] = "Another"
+        self.refused("none of the baseline's devices", *only, self.baseline(earlier), **both)
+
+    def test_bad_baselines(self):
+        good = self.report("--filter=tidy", "--without-layer")
+        self.refused("No such file", "--baseline=absent.json")
+        self.refused("cannot use the baseline", "--baseline=.")
+        self.refused("cannot use the baseline", "--baseline", "")
+        for text, cause in [
+            ("", "unexpected end"),
+            (json.dumps(good)[:-20], "parse error"),
+            ("[]", '"version" is missing'),
+            ('{"version": 2}', "version 2"),
+            ('{"version": 1, "findings": []}', '"devices" is missing'),
+            ('{"version": 1, "devices": []}', "no results"),
+        ]:
+            with self.subTest(text):
+                (self.folder / "bad.json").write_text(text)
+                self.refused(cause, "--baseline=bad.json")
+        for member, value, cause in [
+            ("counts", {"fine": 1}, '"fine" is not an outcome'),
+            ("counts", {"clean": -1}, "-1 is not a count"),
+            ("counts", {}, "no runs"),
+            ("outcome", "crash", "disagrees"),
+            ("layer", "no", 'tidy, "layer"'),
+        ]:
+            with self.subTest(cause):
+                bad = copy.deepcopy(good)
+                cells(bad)[0][member] = value
+                self.refused(cause, self.baseline(bad))
+
+    def test_a_baseline_saved_on_windows(self):
+        only = ["--filter=tidy", "--without-layer"]
+        text = json.dumps(self.report(*only), indent=2).replace("\n", "\r\n")
+        (self.folder / "saved.json").write_bytes(text.encode("utf-8-sig"))
+        self.assertEqual(len(cells(self.report(*only, "--baseline=saved.json"), change="none")), 1)
+
+    def test_a_report_never_replaces_the_baseline(self):
+        good = self.report("--filter=tidy", "--without-layer")
+        self.refused("given twice", self.baseline(good), "--json=./baseline.json")
+        self.assertEqual(self.read("baseline.json"), good)
+
+
+class Usage(CheckTest):
+    def test_list_needs_no_device(self):
+        listed = self.check(
+            "--list", "--filter=*-destructor-order", status=0, OCL_ICD_VENDORS=str(VENDORS / "none")
+        ).stdout.splitlines()
+        self.assertEqual(len(listed), 4)
+        self.assertRegex(listed[2], r"context-destructor-order +lifetime +required \(Contexts\)")
+
+    def test_a_whole_name_chooses_one_scenario(self):
+        for pattern, count in [("pending-callback", 1), ("pending-call", 3), ("stress", 1)]:
+            listed = self.check("--list", "--filter", pattern, status=0).stdout
+            self.assertEqual(len(listed.splitlines()), 2 * count, listed)
+
+    def test_bad_usage(self):
+        self.refused("--runs", "--runs=0")
+        self.refused("--jobs", "--jobs=many")
+        self.refused("--timeout", "--timeout=-1")
+        self.refused("--frobnicate", "--frobnicate")
+        self.refused("matches no scenario", "--filter=tidy,nonesuch")
+        self.refused("cannot write", "--html=absent/page.html")
+
+    def test_no_device(self):
+        self.refused("no OpenCL device", OCL_ICD_VENDORS=str(VENDORS / "none"))
+        self.refused("--platform 0 --device 0  Fake", "--platform=nonesuch")
+        self.refused("no device matches", "--device=7")
+        self.refused("no such file", "--icd=absent.icd")
+        (self.folder / "broken.icd").write_text("libabsent.so\n")
+        self.refused("libabsent.so does not load", "--icd=broken.icd")
+
+    def test_choosing_devices(self):
+        def platforms(*arguments):
+            report = self.report(
+                "--filter=tidy", *arguments, OCL_ICD_VENDORS=str(VENDORS / "both")
+            )
+            return [device["platform"] for device in report["devices"]]
+
+        both = platforms()
+        self.assertEqual(platforms("--platform=1", "--device=0"), both[1:])
+        longer = max(both, key=len)
+        self.assertEqual(platforms("--platform", longer.upper()), [longer])
+        icd = VENDORS / "fake" / "fake.icd"
+        self.assertEqual(platforms("--icd", icd), ["Fake"])
+        self.assertEqual(platforms("--icd", icd.read_text().strip()), ["Fake"])
+        self.assertCountEqual(platforms("--icd", icd, "--icd", VENDORS / "second/second.icd"), both)
+
+    def test_progress_shows_only_on_a_terminal(self):
+        self.assertEqual(self.check("--filter=tidy", status=0).stderr, "")
+        reader, writer = pty.openpty()
+        self.addCleanup(os.close, reader)
+        self.addCleanup(os.close, writer)
+        subprocess.run(
+            [PROGRAM, "check", "--filter=tidy", "--without-layer"],
+            env=environment(TERM="xterm"),
+            stdout=subprocess.DEVNULL,
+            stderr=writer,
+            check=True,
+        )
+        self.assertRegex(os.read(reader, 4096), rb"\[\.+\] 0/1")
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags = set()
+        self.attributes = set()
+        self.text = ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+class Reports(CheckTest):
+    MARKUP = "</pre><script>\"a\" & 'b' ]]> \\ é</script>"
+
+    def test_text_stays_text(self):
+        program = f"echo {shlex.quote(self.MARKUP)}; printf '\\377\\033[2J\\0'; exit 1"
+        only = ["--filter=programs", "--program", program, "--without-layer"]
+        earlier = self.report(*only)
+        earlier["devices"][0]["name"] = self.MARKUP + "\x1b[2J"
+        cells(earlier)[0].update(outcome="clean", counts={"clean": 1})
+        report = self.report(
+            *only, self.baseline(earlier), "--junit=r.xml", "--html=r.html", status=1
+        )
+        output = self.MARKUP + "\n\ufffd\ufffd[2J\ufffd"
+
+        self.assertEqual(report["version"], 1)
+        self.assertEqual(cells(report)[0]["output"], output)
+        self.assertNotIn("\x1b", self.printed.stdout)
+
+        case = ElementTree.parse(self.folder / "r.xml").find("testsuite/testcase")
+        self.assertEqual(case.get("name"), "program: " + program)
+        self.assertEqual(case.findtext("system-out"), output)
+        self.assertIn(cells(report)[0]["command"], case.findtext("failure"))
+
+        page = Page((self.folder / "r.html").read_text(encoding="utf-8"))
+        self.assertIn(output, page.text)
+        self.assertIn("compared with Fake: " + self.MARKUP, page.text)
+        self.assertFalse(page.tags & {"script", "link", "img"})
+        self.assertFalse(page.attributes & {"src", "href"})
+
+    def test_junit_fails_only_what_fails_the_check(self):
+        self.check(
+            "--filter=tidy,buffer-destructor-order,double-release-buffer",
+            "--without-layer",
+            "--junit=r.xml",
+            status=1,
+            FAKECL_BUG="destructor-order",
+        )
+        [suite] = ElementTree.parse(self.folder / "r.xml").getroot()
+        self.assertEqual([suite.get(n) for n in ("tests", "failures", "skipped")], ["3", "1", "1"])
+        self.assertEqual(suite.find("testcase[failure]").get("name"), "buffer-destructor-order")
+        self.assertEqual(suite.find("testcase[skipped]").get("name"), "double-release-buffer")
+
+
+class Interrupt(CheckTest):
+    def wait_until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.02)
+
+    def test_ctrl_c_keeps_results_and_leaves_no_child(self):
+        process = subprocess.Popen(
+            [PROGRAM, "check", "--filter=tidy", "--without-layer", "--jobs=1", "--timeout=600"]
+            + ["--program=sleep 600 & echo $! > new; mv new pid; wait", "--json=report.json"],
+            env=environment(),
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
+        )
+        self.addCleanup(process.terminate)
+        self.wait_until((self.folder / "pid").exists)
+        process.send_signal(signal.SIGINT)
+        printed, _ = process.communicate(timeout=60)
+
+        self.assertEqual(process.returncode, 130)
+        self.assertIn("Interrupted", printed)
+        report = self.read("report.json")
+        self.assertEqual((report["interrupted"], report["passed"]), (True, False))
+        self.assertEqual([(c["scenario"], c["outcome"]) for c in cells(report)], [("tidy", "clean")])
+
+        def grandchild_is_dead():
+            pid = (self.folder / "pid").read_text().strip()
+            try:
+                return ") Z " in pathlib.Path("/proc", pid, "stat").read_text()
+            except OSError:
+                return True
+
+        self.wait_until(grandchild_is_dead)
+
+
+class RealDrivers(CheckTest):
+    def test_pocl_3_against_pocl_7(self):
+        only = ["--without-layer", "--timeout=60", "--filter=tidy,queue-keeps-sub-device"]
+        newer = self.report(*only, **self.real_driver("pocl7"))
+        older = self.report(*only, self.baseline(newer), status=None, **self.real_driver("pocl"))
+        [device] = older["devices"]
+        if not device["driver_version"].startswith("3.1"):
+            self.skipTest("the system's PoCL is not 3.1")
+        self.assertNotEqual(device["name"], device["compared_with"]["name"])
+        self.assertEqual(changed(older, "regression"), {"queue-keeps-sub-device"})
+        self.assertEqual(self.printed.returncode, 1)
+
+
+class FullRealDrivers(CheckTest):
+    def test_pocl_has_no_regression_against_itself(self):
+        pocl = self.real_driver("pocl")
+        first = self.report(status=None, **pocl)
+        self.assertEqual([c for c in cells(first, layer=True) if c["outcome"] != "clean"], [])
+        self.report(self.baseline(first), **pocl)
+
+
+if __name__ == "__main__":
+    unittest.main()

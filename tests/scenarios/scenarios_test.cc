@@ -1,0 +1,494 @@
+// Runs the catalog's scenarios through a real loader, on the fake driver and on
+// every installed one. CLGUARDTEST_REPEAT=N runs each N times with the layer.
+// The instances named Full are left out of an ordinary run.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "layer/scenarios/catalog.h"
+#include "layer/scenarios/protocol.h"
+#include "layer/scenarios/runner.h"
+#include "tests/support/drivers.h"
+#include "tests/support/files.h"
+
+namespace clguard::scenarios {
+namespace {
+
+using test::Environment;
+using test::operator+
+    ;  // NOLINT(misc-unused-using-decls): used for Environment.
+
+const std::vector<std::string> kDrivers = {"fake",    "pocl",  "oclgrind",
+                                           "rusticl", "pocl7", "intel"};
+
+struct Trial {
+  [[nodiscard]] bool Clean() const {
+    return judgement.verdict == Verdict::kClean;
+  }
+
+  test::Outcome process;
+  Judgement judgement;
+};
+
+std::ostream& operator<<(std::ostream& stream, const Trial& trial) {
+  return stream << Name(trial.judgement.verdict) << ' '
+                << trial.judgement.detail << "; " << trial.process;
+}
+
+// Under half a minute, so that waiting out an abandoned minute is a hang.
+constexpr double kPatience = 28;
+
+Trial Try(const Scenario& scenario, const Environment& environment,
+          double timeout = kPatience) {
+  const test::Outcome process =
+      test::RunProcess(CommandFor(scenario, CLGUARDTEST_LIBEXEC, {}).arguments,
+                       environment, timeout);
+  using Kind = cli::Outcome::Kind;
+  cli::Outcome outcome;
+  outcome.kind = process.timed_out     ? Kind::kTimedOut
+                 : process.signal != 0 ? Kind::kSignaled
+                                       : Kind::kExited;
+  outcome.code = process.signal != 0 ? process.signal : process.status;
+  outcome.out = process.out;
+  return {process, Judge(scenario, outcome)};
+}
+
+int Repeats() {
+  const char* text = std::getenv("CLGUARDTEST_REPEAT");
+  return text == nullptr ? 1 : std::max(1, std::stoi(text));
+}
+
+// Whether the layer has to wait for something that never comes.
+bool SpendsTheBudget(const Scenario& scenario) {
+  return scenario.finding == "unfinished-work" ||
+         scenario.finding == "unset-user-event";
+}
+
+// Otherwise the budget is generous, since the machine may be busy. Spending it
+// is still noticed, as a finding.
+Environment Layer(const Scenario& scenario) {
+  return test::WithLayer() +
+         Environment{
+             {"CLGUARD_TIMEOUT", SpendsTheBudget(scenario) ? "1s" : "20s"}};
+}
+
+// The kinds of finding in the layer's messages, and "warning".
+std::set<std::string> Findings(const test::Outcome& process) {
+  constexpr std::string_view kPrefix = "clguard: ";
+  std::set<std::string> kinds;
+  for (const std::string& line : test::Lines(process.err)) {
+    if (!line.starts_with(kPrefix)) continue;
+    const std::string rest = line.substr(kPrefix.size());
+    kinds.insert(rest.substr(0, rest.find(':')));
+  }
+  return kinds;
+}
+
+void ExpectNoFalseFinding(const Scenario& scenario, const Trial& trial) {
+  std::set<std::string> kinds = Findings(trial.process);
+  kinds.erase(std::string(scenario.finding));
+  if (SpendsTheBudget(scenario)) {
+    kinds.erase("unfinished-work");
+    kinds.erase("unset-user-event");
+  }
+  // The program goes on to use what it released by mistake.
+  if (scenario.name.starts_with("release-queried-")) {
+    kinds.erase("use-after-release");
+  }
+  const bool waits_for_its_work = scenario.group == Group::kLifetime ||
+                                  scenario.group == Group::kHandles ||
+                                  scenario.name == "tidy";
+  if (!waits_for_its_work) kinds.erase("work-at-exit");
+  EXPECT_EQ(kinds, std::set<std::string>()) << trial;
+}
+
+// A test that runs on one driver. `Parameter` has a member `driver`.
+template <typename Parameter>
+class OnDriver : public testing::TestWithParam<Parameter> {
+ protected:
+  void SetUp() override {
+    const std::optional<Environment> found =
+        test::FindDriver(this->GetParam().driver);
+    if (!found) {
+      GTEST_SKIP() << this->GetParam().driver
+                   << " is not in the folder that CLGUARDTEST_DRIVERS names";
+    }
+    driver_ = *found + Environment{{"MALLOC_PERTURB_", "165"}};
+    // Keep a loader that the caller has put on the path.
+    const char* path = std::getenv("LD_LIBRARY_PATH");
+    if (path != nullptr && driver_.contains("LD_LIBRARY_PATH")) {
+      driver_["LD_LIBRARY_PATH"].insert(0, std::string(path) + ':');
+    }
+  }
+
+  [[nodiscard]] bool IsFake() const {
+    return this->GetParam().driver == "fake";
+  }
+
+  void ExpectRescued(const Scenario& scenario, const Environment& extra = {}) {
+    for (int i = 0; i < Repeats() && !this->HasFailure(); ++i) {
+      const Trial with = Try(scenario, driver_ + Layer(scenario) + extra);
+      if (with.judgement.verdict == Verdict::kUnsupported && !IsFake()) {
+        GTEST_SKIP() << with.judgement.detail;
+      }
+      ASSERT_TRUE(with.Clean()) << "run " << i << ": " << with;
+      ExpectNoFalseFinding(scenario, with);
+      if (IsFake() && !scenario.finding.empty()) {
+        EXPECT_TRUE(
+            Findings(with.process).contains(std::string(scenario.finding)))
+            << "no " << scenario.finding << " in " << with;
+      }
+    }
+  }
+
+  // The promise covers only what is clean without the layer. On a real driver
+  // that may be a matter of luck, so look for a failure before blaming the
+  // layer.
+  void ExpectNoWorse(const Scenario& scenario, const Environment& extra = {}) {
+    const Environment plain = driver_ + extra;
+    const Trial without = Try(scenario, plain);
+    if (IsFake()) {
+      ASSERT_TRUE(without.Clean()) << without;
+    } else if (!without.Clean()) {
+      GTEST_SKIP() << "not clean without the layer: " << without;
+    }
+    for (int i = 0; i < 2 * Repeats() && !this->HasFailure(); ++i) {
+      const char* hooks = i % 2 == 0 ? "on" : "off";
+      SCOPED_TRACE(std::string("CLGUARD_HOOKS=") + hooks);
+      const Trial with =
+          Try(scenario,
+              plain + Layer(scenario) + Environment{{"CLGUARD_HOOKS", hooks}});
+      for (int look = 0; look < 20 && !with.Clean() && !IsFake(); ++look) {
+        if (const Trial again = Try(scenario, plain); !again.Clean()) {
+          GTEST_SKIP() << "not always clean without the layer: " << again
+                       << "\nwith it: " << with;
+        }
+      }
+      ASSERT_TRUE(with.Clean()) << "run " << i / 2 << ": " << with;
+      EXPECT_EQ(with.process.out, without.process.out);
+      EXPECT_EQ(with.process.status, without.process.status);
+      ExpectNoFalseFinding(scenario, with);
+    }
+  }
+
+  Environment driver_;
+};
+
+struct Case {
+  std::string driver;
+  std::string name;  // Of a scenario, unless the test says otherwise.
+};
+
+void PrintTo(const Case& it, std::ostream* stream) {
+  *stream << it.name << " on " << it.driver;
+}
+
+std::string CaseName(const testing::TestParamInfo<Case>& info) {
+  std::string name = info.param.driver + '_' + info.param.name;
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return name;
+}
+
+const Scenario& Named(std::string_view name) {
+  const Scenario* scenario = FindScenario(name);
+  if (scenario == nullptr) throw std::invalid_argument(std::string(name));
+  return *scenario;
+}
+
+// Every run has all scenarios on the fake driver and PoCL, and the commonest
+// faults on the others.
+bool IsQuick(const Case& it) {
+  if (it.driver == "fake" || it.driver == "pocl") return true;
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{
+          "pending-", "compiling-", "exit-on-second-thread", "thread-still-",
+          "static-", "library-", "plugin-", "double-release-", "tidy"},
+      [&](std::string_view start) { return it.name.starts_with(start); });
+}
+
+std::vector<Case> CasesOf(std::initializer_list<Group> groups, bool quick) {
+  std::vector<Case> cases;
+  for (const std::string& driver : kDrivers) {
+    for (const Scenario& scenario : Catalog()) {
+      const Case it = {driver, std::string(scenario.name)};
+      if (std::ranges::count(groups, scenario.group) > 0 &&
+          IsQuick(it) == quick) {
+        cases.push_back(it);
+      }
+    }
+  }
+  return cases;
+}
+
+std::vector<Case> Cross(const std::vector<std::string>& drivers,
+                        const std::vector<std::string>& names) {
+  std::vector<Case> cases;
+  for (const std::string& driver : drivers) {
+    for (const std::string& name : names) cases.push_back({driver, name});
+  }
+  return cases;
+}
+
+const std::vector<std::string> kQuickDrivers = {"fake", "pocl"};
+const std::vector<std::string> kOtherDrivers(kDrivers.begin() + 2,
+                                             kDrivers.end());
+
+#define INSTANTIATE(suite, quick, full)                                       \
+  INSTANTIATE_TEST_SUITE_P(Quick, suite, testing::ValuesIn(quick), CaseName); \
+  INSTANTIATE_TEST_SUITE_P(Full, suite, testing::ValuesIn(full), CaseName)
+
+// Rescue.
+
+// What the fake driver must be like for the fault to exist.
+Environment FakeSettingsFor(std::string_view name) {
+  if (name.starts_with("compiling-")) return {{"FAKECL_LAUNCH_MS", "200"}};
+  if (name == "thread-still-building") return {{"FAKECL_BUILD_MS", "20"}};
+  if (name == "finalizer-releases-root-device") {
+    return {{"FAKECL_VERSION", "1.1"}};
+  }
+  return {};
+}
+
+using Rescue = OnDriver<Case>;
+
+TEST_P(Rescue, IsCleanWithTheLayer) {
+  const Scenario& scenario = Named(GetParam().name);
+  if (IsFake()) {
+    driver_ = driver_ + FakeSettingsFor(scenario.name);
+    // The faults are races, which a busy machine can let the program win.
+    Trial without;
+    for (int i = 0; i < 5 && !IsFailure(without.judgement.verdict); ++i) {
+      without = Try(scenario, driver_, 2);
+    }
+    EXPECT_TRUE(IsFailure(without.judgement.verdict)) << without;
+  }
+  ExpectRescued(scenario);
+}
+
+INSTANTIATE(Rescue, CasesOf({Group::kExit, Group::kHandles}, true),
+            CasesOf({Group::kExit, Group::kHandles}, false));
+
+// The program is correct, and PoCL 3.1 crashes.
+using SubDevice = OnDriver<Case>;
+
+TEST_P(SubDevice, OutlivesItsRelease) {
+  const Scenario& scenario = Named(GetParam().name);
+  if (IsFake()) {
+    driver_["FAKECL_BUG"] = "child-does-not-keep-parent";
+    const Trial without = Try(scenario, driver_);
+    EXPECT_EQ(without.judgement.verdict, Verdict::kCrash) << without;
+  }
+  ExpectRescued(scenario);
+}
+
+INSTANTIATE(SubDevice, Cross(kQuickDrivers, {"queue-keeps-sub-device"}),
+            Cross(kOtherDrivers, {"queue-keeps-sub-device"}));
+
+// `name` is the number of runs.
+using Stress = OnDriver<Case>;
+
+TEST_P(Stress, ExitsCleanlyAtAnyMoment) {
+  const int runs = std::stoi(GetParam().name);
+  for (int seed = 1; seed <= runs && !HasFailure(); ++seed) {
+    ExpectRescued(Named("exit-under-load"),
+                  {{kSeedVariable, std::to_string(seed)}});
+  }
+}
+
+INSTANTIATE(Stress, Cross(kDrivers, {"5"}), Cross(kDrivers, {"1000"}));
+
+// Never worse.
+
+using NeverWorse = OnDriver<Case>;
+
+TEST_P(NeverWorse, EndsTheSameWithTheLayer) {
+  ExpectNoWorse(Named(GetParam().name));
+}
+
+INSTANTIATE(NeverWorse, CasesOf({Group::kNeverWorse, Group::kLifetime}, true),
+            CasesOf({Group::kNeverWorse, Group::kLifetime}, false));
+
+class Sanitized : public OnDriver<Case> {
+ protected:
+  void ExpectNoWorseIn(std::string_view program, const Environment& options) {
+    Scenario scenario = Named(GetParam().name);
+    scenario.program = program;
+    ExpectNoWorse(scenario, options);
+  }
+};
+
+TEST_P(Sanitized, AddressSanitizerStaysQuiet) {
+  ExpectNoWorseIn(CLGUARDTEST_HOSTS "/scenarios_address_sanitized",
+                  {{"ASAN_OPTIONS", "detect_leaks=0"}});
+}
+
+TEST_P(Sanitized, LeakSanitizerStaysQuiet) {
+  ExpectNoWorseIn(CLGUARDTEST_HOSTS "/scenarios_leak_sanitized", {});
+}
+
+const std::vector<std::string> kSanitizedScenarios = {"tidy", "release-nothing",
+                                                      "destructor-joins-worker",
+                                                      "callback-calls-opencl"};
+
+INSTANTIATE(Sanitized, Cross({"fake"}, kSanitizedScenarios),
+            Cross({kDrivers.begin() + 1, kDrivers.end()}, kSanitizedScenarios));
+
+// `name` is the second vendor.
+using TwoVendors = OnDriver<Case>;
+
+TEST_P(TwoVendors, EndTheSameWithTheLayer) {
+  const std::optional<Environment> second =
+      GetParam().name == "second" ? test::FakeDriver("second")
+                                  : test::FindDriver(GetParam().name);
+  if (!second) GTEST_SKIP() << GetParam().name << " is not installed";
+  const test::TempFolder vendors;
+  int count = 0;
+  for (const Environment& driver : {driver_, *second}) {
+    for (const auto& file :
+         std::filesystem::directory_iterator(driver.at("OCL_ICD_VENDORS"))) {
+      if (file.path().extension() != ".icd") continue;
+      std::filesystem::copy(file, vendors / (std::to_string(++count) + ".icd"));
+    }
+  }
+  driver_ = *second + driver_;
+  driver_["OCL_ICD_VENDORS"] = vendors.path();
+
+  Scenario scenario = Named("tidy");
+  scenario.name = kListDevices;
+  ASSERT_GE(ScenarioLines(Try(scenario, driver_).process.out).size(), 2U);
+  scenario.name = "every-platform";
+  ExpectNoWorse(scenario);
+}
+
+INSTANTIATE(TwoVendors, Cross(kQuickDrivers, {"second"}),
+            Cross({"pocl7", "intel", "rusticl"}, {"second", "oclgrind"}));
+
+using OtherLayers = OnDriver<Case>;
+
+// The logging layer aborts if it is called after its own destructor.
+TEST_P(OtherLayers, WorkAboveAndBelow) {
+  const std::string logging = test::LoggingLayerPath();
+  const std::string passing = test::PassThroughLayerPath();
+  const Scenario& scenario = Named(GetParam().name);
+  for (const auto& [below, above] :
+       {std::pair(logging, passing), std::pair(passing, logging)}) {
+    const Trial with =
+        Try(scenario, driver_ + Layer(scenario) +
+                          test::WithLayers({below, test::LayerPath(), above}));
+    EXPECT_TRUE(with.Clean()) << "below: " << below << ": " << with;
+    EXPECT_NE(with.process.out.find("logging layer: "), std::string::npos)
+        << with;
+    ExpectNoFalseFinding(scenario, with);
+  }
+}
+
+const std::vector<std::string> kLayeredScenarios = {
+    "release-nothing", "library-releases", "pending-callback"};
+
+INSTANTIATE(OtherLayers, Cross(kQuickDrivers, kLayeredScenarios),
+            Cross(kOtherDrivers, kLayeredScenarios));
+
+// `name` is a part of the library's file name.
+using SharedLibrary = OnDriver<Case>;
+
+TEST_P(SharedLibrary, MayLoadBeforeOrAfterTheDriver) {
+  const std::string host = CLGUARDTEST_HOSTS "/shares_a_library";
+  const std::string path =
+      test::RunProcess({host, "find", GetParam().name}, driver_).out;
+  ASSERT_NE(path, "") << "the driver does not load " << GetParam().name;
+  for (const char* when : {"before", "after"}) {
+    const test::Outcome without = test::RunProcess({host, when, path}, driver_);
+    ASSERT_TRUE(without.Clean()) << when << ": " << without;
+    for (const char* hooks : {"on", "off"}) {
+      const test::Outcome with = test::RunProcess(
+          {host, when, path},
+          driver_ + test::WithLayer() + Environment{{"CLGUARD_HOOKS", hooks}});
+      EXPECT_TRUE(with.Clean()) << when << ", hooks " << hooks << ": " << with;
+      EXPECT_EQ(with.out, without.out);
+      EXPECT_EQ(Findings(with), std::set<std::string>()) << with;
+    }
+  }
+}
+
+INSTANTIATE(SharedLibrary,
+            (std::vector<Case>{{"fake", "libstdc++"},
+                               {"pocl", "libstdc++"},
+                               {"pocl", "libLLVM-"},
+                               {"intel", "libtbb."}}),
+            (std::vector<Case>{{"oclgrind", "libLLVM-"},
+                               {"rusticl", "libLLVM-"},
+                               {"pocl7", "libLLVM."},
+                               {"pocl7", "libstdc++"},
+                               {"intel", "libstdc++"}}));
+
+using DriverOutput = OnDriver<Case>;
+
+TEST_P(DriverOutput, StillAppearsAtExit) {
+  const test::TempFolder folder;
+  driver_ = driver_ + Environment{{"POCL_TRACING", "cq"},
+                                  {"FAKECL_EXIT_MESSAGE", "fill"},
+                                  {"FAKECL_EXIT_FILE", folder / "saved"}};
+  const Scenario& scenario = Named(GetParam().name);
+  for (const Environment& layer :
+       {Environment(), Layer(scenario),
+        Layer(scenario) + Environment{{"CLGUARD_HOOKS", "off"}}}) {
+    std::filesystem::remove(folder / "saved");
+    const Trial trial = Try(scenario, driver_ + layer);
+    EXPECT_TRUE(trial.Clean()) << trial;
+    // PoCL lists the kernels that ran.
+    EXPECT_NE(trial.process.out.find("fill"), std::string::npos) << trial;
+    if (IsFake()) {
+      EXPECT_EQ(test::ReadFile(folder / "saved"), "kernels run: 2\n");
+    }
+  }
+}
+
+INSTANTIATE(DriverOutput, Cross(kQuickDrivers, {"tidy", "release-nothing"}),
+            Cross({"pocl7"}, {"tidy", "release-nothing"}));
+
+TEST(NoPlatform, EndsTheSameWithTheLayer) {
+  for (const Environment& layer : {Environment(), test::WithLayer()}) {
+    const test::Outcome outcome = test::RunProcess(
+        {CLGUARDTEST_LIBEXEC "/clguard-scenario", kListDevices},
+        test::FakeDriver("none") + layer);
+    EXPECT_TRUE(outcome.Clean()) << outcome;
+    EXPECT_EQ(outcome.out + outcome.err, "");
+  }
+}
+
+// The judge itself.
+
+Judgement JudgeExit(int status, const std::string& out) {
+  Scenario scenario = Named("tidy");
+  scenario.output = "one\ntwo";
+  scenario.status = 3;
+  cli::Outcome outcome;
+  outcome.kind = cli::Outcome::Kind::kExited;
+  outcome.code = status;
+  outcome.out = out;
+  return Judge(scenario, outcome);
+}
+
+TEST(Judge, TellsTheVerdictsApart) {
+  const std::string one = "scenario: one\n";
+  const std::string two = "scenario: two\n";
+  EXPECT_EQ(JudgeExit(3, one + two).verdict, Verdict::kClean);
+  EXPECT_EQ(JudgeExit(3, "a driver\n" + one + "talks" + two).verdict,
+            Verdict::kClean);
+  EXPECT_EQ(JudgeExit(3, two).verdict, Verdict::kWorkLost);
+  EXPECT_EQ(JudgeExit(3, one).detail, "never printed: two");
+  EXPECT_EQ(JudgeExit(3, two + one).verdict, Verdict::kWrongResult);
+  EXPECT_EQ(JudgeExit(3, one + two + two).verdict, Verdict::kWrongResult);
+  EXPECT_EQ(JudgeExit(0, one + two).verdict, Verdict::kWrongResult);
+  EXPECT_EQ(JudgeExit(kWrongResultStatus, one).detail, "one");
+  EXPECT_EQ(JudgeExit(kUnsupportedStatus, one).verdict, Verdict::kUnsupported);
+}
+
+}  // namespace
+}  // namespace clguard::scenarios
