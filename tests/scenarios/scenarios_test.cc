@@ -208,7 +208,8 @@ bool IsQuick(const Case& it) {
   return std::ranges::any_of(
       std::initializer_list<std::string_view>{
           "pending-", "compiling-", "exit-on-second-thread", "thread-still-",
-          "static-", "library-", "plugin-", "double-release-", "tidy"},
+          "static-", "library-", "plugin-static-builds", "plugin-releases",
+          "double-release-", "tidy"},
       [&](std::string_view start) { return it.name.starts_with(start); });
 }
 

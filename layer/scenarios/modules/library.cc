@@ -7,6 +7,11 @@ namespace clguard::scenarios {
 namespace {
 
 Destructor global;
+Action finalizer = nullptr;
+
+[[gnu::destructor]] void Finalize() {
+  if (finalizer != nullptr) finalizer();
+}
 
 void CL_CALLBACK Report(cl_event event, cl_int status, void* callbacks) {
   SayCallbackRan(event, status, nullptr);
@@ -21,11 +26,12 @@ void Compute() {
 
 }  // namespace
 
-void LibraryUsesAtExit(Use use) {
+void LibraryUsesAtExit(Use use, In where) {
   rig.Open();
   CHECK(rig.Launch(rig.fill));
   constexpr Action kActions[] = {LateRelease, LateFinish, LateRead, LateBuild};
-  global.action = kActions[static_cast<int>(use)];
+  (where == In::kStatic ? global.action : finalizer) =
+      kActions[static_cast<int>(use)];
 }
 
 void LibraryStartsWork(std::atomic<int>* callbacks) {

@@ -15,10 +15,14 @@ namespace clguard::scenarios {
 
 enum class Use { kRelease, kFinish, kRead, kBuild };
 
+// The destructor of a plugin's static runs before those of a driver that was
+// loaded earlier. The plugin's finalizer function runs after them.
+enum class In { kStatic, kFinalizer };
+
 // library.cc, which is built twice: to be linked, and as "plugin".
 
-// Starts OpenCL, and has the destructor of one of its globals do `use`.
-SCENARIO_EXPORT void LibraryUsesAtExit(Use use);
+// Starts OpenCL, and has a destructor do `use`.
+SCENARIO_EXPORT void LibraryUsesAtExit(Use use, In where = In::kStatic);
 // Leaves a kernel running, whose callback adds one to `callbacks`.
 SCENARIO_EXPORT void LibraryStartsWork(std::atomic<int>* callbacks);
 // Starts OpenCL, computes and releases everything: now, or in that destructor.

@@ -117,15 +117,18 @@ SCENARIO("library-finishes") { LibraryUsesAtExit(Use::kFinish); }
 SCENARIO("library-reads") { LibraryUsesAtExit(Use::kRead); }
 SCENARIO("library-builds") { LibraryUsesAtExit(Use::kBuild); }
 
-void InPlugin(Use use) {
+void InPlugin(Use use, In where = In::kFinalizer) {
   Platforms();
-  MODULE_FUNCTION(LoadModule("plugin"), LibraryUsesAtExit)(use);
+  MODULE_FUNCTION(LoadModule("plugin"), LibraryUsesAtExit)(use, where);
 }
 
 SCENARIO("plugin-releases") { InPlugin(Use::kRelease); }
 SCENARIO("plugin-finishes") { InPlugin(Use::kFinish); }
 SCENARIO("plugin-reads") { InPlugin(Use::kRead); }
 SCENARIO("plugin-builds") { InPlugin(Use::kBuild); }
+SCENARIO("plugin-static-builds") { InPlugin(Use::kBuild, In::kStatic); }
+SCENARIO("plugin-static-finishes") { InPlugin(Use::kFinish, In::kStatic); }
+SCENARIO("plugin-static-releases") { InPlugin(Use::kRelease, In::kStatic); }
 
 // Static objects that pending work needs.
 
@@ -222,7 +225,7 @@ SCENARIO("destructor-releases-unset-event") {
   rig.Open();
   static cl_event gate = rig.NewUserEvent();
   rig.EnqueueFill(1, gate);
-  std::atexit([] {
+  InGlobalDestructor([] {
     CHECK(clReleaseEvent(gate));
     LateRelease();
   });
