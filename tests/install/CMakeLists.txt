@@ -1,0 +1,21 @@
+if(NOT TARGET cli_client)
+  return()
+endif()
+
+find_package(Python3 3.10 REQUIRED)
+if(CLGUARD_ABSEIL_SOURCE)
+  set(self_contained 1)
+endif()
+set(environment
+  CLGUARDTEST_BUILD=${PROJECT_BINARY_DIR} CLGUARDTEST_SELF_CONTAINED=${self_contained}
+  CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
+
+foreach(case Installed Tarball Deb FetchContent)
+  add_test(NAME install.${case}
+           COMMAND Python3::Interpreter -B -m tests.install.test_install -v ${case}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(install.${case} PROPERTIES ENVIRONMENT "${environment}")
+endforeach()
+# Installing writes a manifest into the build folder.
+set_tests_properties(install.Installed install.Tarball install.Deb PROPERTIES
+  RESOURCE_LOCK install_manifest)

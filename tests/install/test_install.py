@@ -1,0 +1,181 @@
+"""Installs clguard in each way outside the checkout, and rescues a program with it."""
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import unittest
+from pathlib import Path
+
+from tests.cli.harness import BUILD, CC, CLIENT, SOURCE, Test
+
+EXAMPLES = SOURCE / "docs/examples"
+JNA = Path("/usr/share/java/jna.jar")
+
+
+def version(text):
+    return tuple(int(part) for part in text.split("."))
+
+
+class InstallTest(Test):
+    def library_in(self, prefix):
+        return next(prefix.glob("lib*/**/libclguard.so"))
+
+    def assert_example_output(self, done):
+        self.assertRegex(done.stdout, r"\Aguarded by clguard \d.*\n"
+                                      r"finding \[double-release\] .*clReleaseMemObject.*\n"
+                                      r"live objects: 0\n\Z")
+
+    def assert_complete_and_working(self, prefix):
+        library = self.library_in(prefix)
+        for file in (prefix / "include/clguard/clguard.h", prefix / "share/man/man1/clguard.1",
+                     prefix / "share/clguard/clguard.lay", library.parent / "pkgconfig/clguard.pc",
+                     library.parent / "cmake/clguard/clguardConfig.cmake"):
+            self.assertNotIn(str(SOURCE), file.read_text())
+        notices = (prefix / "share/doc/clguard/third-party-notices.txt").read_text()
+        for name in ("Abseil", "libstdc++", "nlohmann", "CLI11", "Khronos", "Apache License"):
+            self.assertIn(name, notices)
+        self.assertEqual(list(self.folder.glob("**/OpenCL/layers")), [])
+
+        self.assert_crashes(CLIENT, "double-release")
+        self.call(CLIENT, "double-release", OPENCL_LAYERS=library)
+        done = self.call(prefix / "bin/clguard", "run", "--isolate", CLIENT, "double-release")
+        self.assertRegex(done.stderr, r"\Aclguard: double-release.*\n\Z")
+        self.assertIn(str(library), self.call(prefix / "bin/clguard", "doctor").stdout)
+
+    def assert_cmake_example_works_when_moved(self, *options, sources=()):
+        """Builds and installs the example, then removes all that it came from."""
+        self.call("cmake", "-S", EXAMPLES / "cmake", "-B", "app-build", "-G", "Ninja", *options)
+        self.call("cmake", "--build", "app-build", "-j2")
+        self.call("cmake", "--install", "app-build", "--prefix", "app")
+        (self.folder / "app").rename(self.folder / "moved app")
+        for folder in (self.folder / "app-build", *sources):
+            shutil.rmtree(folder)
+        self.assert_example_output(self.call("moved app/bin/app"))
+
+    def glibc_needed_by(self, library):
+        listing = self.call("objdump", "-p", library).stdout
+        return max(map(version, re.findall(r"\bGLIBC_([\d.]+)", listing)))
+
+    def package(self, generator, pattern):
+        self.call("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator,
+                  "-B", self.folder / "packages")
+        return next((self.folder / "packages").glob(pattern))
+
+
+class Installed(InstallTest):
+    def setUp(self):
+        super().setUp()
+        self.call("cmake", "--install", BUILD, "--prefix", "first")
+        self.prefix = (self.folder / "first").rename(self.folder / "moved")
+        self.library = self.library_in(self.prefix)
+
+    def test_works_after_a_move(self):
+        self.assert_complete_and_working(self.prefix)
+
+    def test_lay_file_names_the_library_where_it_was_installed(self):
+        first = self.prefix.rename(self.folder / "first")
+        self.assertEqual((first / "share/clguard/clguard.lay").read_text(),
+                         f"{self.library_in(first)}\n")
+
+    def test_cmake_example(self):
+        self.assert_cmake_example_works_when_moved(f"-DCMAKE_PREFIX_PATH={self.prefix}",
+                                                   sources=[self.prefix])
+
+    def build_with_pkg_config(self, *more):
+        flags = self.call("pkg-config", "--cflags", "--libs", "clguard",
+                          PKG_CONFIG_PATH=self.library.parent / "pkgconfig").stdout
+        self.call(CC, "-std=c99", "-Wall", "-Wpedantic", "-Werror", EXAMPLES / "cmake/app.c",
+                  *shlex.split(flags), "-lOpenCL", "-o", "app", *more)
+
+    def test_pkg_config(self):
+        self.build_with_pkg_config()
+        self.assert_example_output(self.call("./app", LD_LIBRARY_PATH=self.library.parent))
+
+    def test_app_learns_of_a_loader_without_layers(self):
+        self.build_with_pkg_config()
+        done = self.call("./app", status=1,
+                         LD_LIBRARY_PATH=f"{self.library.parent}:{CLIENT.parent}/old_loader")
+        self.assertRegex(done.stderr, r"running unguarded: .*loader")
+
+    def test_loader_shipped_beside_the_app(self):
+        # The old loader stands for the system's: it is next in the search.
+        self.build_with_pkg_config(f"-Wl,-rpath,$ORIGIN/lib:{CLIENT.parent}/old_loader")
+        loader = re.search(r"libOpenCL.so.1 => (\S+)", self.call("ldd", CLIENT).stdout)[1]
+        (self.folder / "lib").mkdir()
+        shutil.copy(self.library, self.folder / "lib")
+        self.assertIn("unguarded", self.call("./app", status=1, LD_LIBRARY_PATH="").stderr)
+        shutil.copy(loader, self.folder / "lib")
+        self.assert_example_output(self.call("./app", LD_LIBRARY_PATH=""))
+
+    def test_python_example(self):
+        if self.call("/usr/bin/python3", "-c", "import pyopencl", status=None).returncode != 0:
+            self.skipTest("python3-pyopencl is not installed")
+        for file in (EXAMPLES / "python/app.py", self.library):
+            shutil.copy(file, self.folder)
+        self.assert_example_output(self.call("/usr/bin/python3", "app.py"))
+
+    def test_java_example(self):
+        if not JNA.exists() or not shutil.which("javac"):
+            self.skipTest("a JDK and libjna-java are not installed")
+        self.assert_example_output(self.call(
+            "java", "-cp", JNA, f"-Djna.library.path={self.library.parent}",
+            EXAMPLES / "java/App.java"))
+
+
+class Tarball(InstallTest):
+    def test_unpacks_anywhere_and_needs_only_libc(self):
+        self.call("tar", "xf", self.package("TGZ", "clguard-*.tar.gz"))
+        prefix = next(self.folder.glob("clguard-*"))
+        self.assert_complete_and_working(prefix)
+        self.assertEqual((prefix / "share/clguard/clguard.lay").read_text(), "libclguard.so\n")
+
+        with self.subTest("needs only libc"):
+            if not os.environ["CLGUARDTEST_SELF_CONTAINED"]:
+                self.skipTest("this build has no CLGUARD_ABSEIL_SOURCE")
+            library = self.library_in(prefix)
+            needed = re.findall(r"NEEDED +(\S+)", self.call("objdump", "-p", library).stdout)
+            self.assertIn("libc.so.6", needed)
+            for name in needed:
+                self.assertRegex(name, r"^(libc|libm|ld-linux.*)\.so\.\d$")
+
+            manual = (SOURCE / "docs/bundling.md").read_text()
+            built_on, stated = re.search(
+                r"Built on glibc ([\d.]+).*?needs glibc ([\d.]+) or later", manual, re.S).groups()
+            if platform.libc_ver()[1] != built_on:
+                self.skipTest(f"the manual states the oldest glibc for a build on {built_on}")
+            self.assertEqual(self.glibc_needed_by(library), version(stated))
+
+
+class Deb(InstallTest):
+    def test_works_and_declares_its_libc(self):
+        if not shutil.which("dpkg-shlibdeps"):
+            self.skipTest("dpkg-dev is not installed")
+        package = self.package("DEB", "clguard_*.deb")
+        self.call("dpkg-deb", "--extract", package, "root")
+        prefix = self.folder / "root/usr"
+        self.assert_complete_and_working(prefix)
+        depends = self.call("dpkg-deb", "--field", package, "Depends").stdout
+        self.assertGreaterEqual(version(re.search(r"libc6 \(>= ([\d.]+)\)", depends)[1]),
+                                self.glibc_needed_by(self.library_in(prefix)))
+
+
+class FetchContent(InstallTest):
+    def test_cmake_example_from_a_git_url(self):
+        # A repository of the files as they are now, committed or not.
+        repository = self.folder / "repository"
+        for part in ("include", "layer"):
+            shutil.copytree(SOURCE / part, repository / part)
+        shutil.copy(SOURCE / "CMakeLists.txt", repository)
+        git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@invalid",
+               "-c", "commit.gpgsign=false"]
+        self.call(*git, "init", "--initial-branch=main")
+        self.call(*git, "add", ".")
+        self.call(*git, "commit", "--message=Snapshot")
+        self.assert_cmake_example_works_when_moved(f"-DCLGUARD_GIT_URL={repository.as_uri()}",
+                                                   sources=[repository])
+
+
+if __name__ == "__main__":
+    unittest.main()
