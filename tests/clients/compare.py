@@ -63,6 +63,7 @@ class Comparison:
             if layer:
                 environment["OPENCL_LAYERS"] = str(self.options.layer)
                 environment["CLGUARD_REPORT"] = f"{folder}/report-%p.json"
+                environment["CLGUARD_TIMEOUT"] = "60s"  # The machine may be loaded.
                 environment["CLGUARD_LOG"] = f"{folder}/layer.log"
             process = subprocess.Popen(
                 case.command, cwd=folder, env=environment, stdin=subprocess.DEVNULL,

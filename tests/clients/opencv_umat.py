@@ -1,7 +1,16 @@
 """An OpenCV pipeline on UMat, read back or left in flight at exit."""
 
+import ctypes
 import hashlib
+import os
 import sys
+from pathlib import Path
+
+# Intel's driver does not load beside the older TBB that OpenCV would bring.
+for icd in Path(os.environ["OCL_ICD_VENDORS"]).glob("*.icd"):
+    tbb = Path(icd.read_text().strip()).with_name("libtbb.so.12")
+    if tbb.exists():
+        ctypes.CDLL(str(tbb))
 
 import cv2
 import numpy

@@ -2,43 +2,58 @@
 
 import sys
 import threading
+import time
+import timeit
 
 import numpy
 import pyopencl as cl
 
 SOURCE = """
 kernel void add(global int* data, int amount) { data[get_global_id(0)] += amount; }
-kernel void spin(global int* data) {
-  for (int i = 0; i < 200; ++i) data[get_global_id(0)] = data[get_global_id(0)] * 3 + i;
+kernel void spin(global uint* data, int rounds) {
+  uint value = *data;
+  for (int i = 0; i < rounds; ++i) value = value * value + i;
+  if (value == 1) data[1] = value;
 }
 """
 
 context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
 queue = cl.CommandQueue(context)
 program = cl.Program(context, SOURCE).build(cache_dir=False)
-
-
-def compute() -> cl.Buffer:
-    data = numpy.arange(64, dtype=numpy.int32)
-    buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
-    program.add(queue, data.shape, None, buffer, numpy.int32(5))
-    cl.enqueue_copy(queue, data, buffer)
-    assert list(data) == list(range(5, 69))
-    return buffer
-
-
-def compute_for_ever(started: threading.Event) -> None:
-    while True:
-        compute()
-        started.set()
-
-
-output = compute()
+data = numpy.arange(64, dtype=numpy.int32)
+buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
+program.add(queue, data.shape, None, buffer, numpy.int32(5))
+cl.enqueue_copy(queue, data, buffer)
+assert list(data) == list(range(5, 69))
 print("computed", flush=True)
+
+
+def spin(items: int) -> cl.Event:
+    return program.spin(queue, (items,), (1,), buffer, numpy.int32(20000))
+
+
+def seconds_for(items: int) -> float:
+    return min(timeit.repeat(lambda: spin(items).wait(), repeat=3, number=1))
+
+
+def spin_for_ever(items: int, started: threading.Event) -> None:
+    while True:
+        launch = spin(items)
+        started.set()
+        launch.wait()
+
+
 if sys.argv[1] == "kernel-in-flight":
-    program.spin(queue, (64,), None, output)
+    spin(4)
     queue.flush()
 else:
+    # The thread's wait must outlast Python's finalisation. If it returns during
+    # that, CPython and pybind11 abort the process before its exit has begun.
+    sample = 1
+    while (seconds := seconds_for(sample)) < 0.03:
+        sample *= 4
     running = threading.Event()
-    threading.Thread(target=compute_for_ever, args=(running,), daemon=True).start()
+    threading.Thread(target=spin_for_ever, args=(int(sample / seconds) + 1, running),
+                     daemon=True).start()
     running.wait()
+    time.sleep(0.02)
