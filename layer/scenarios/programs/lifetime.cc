@@ -220,20 +220,26 @@ SCENARIO("command-keeps-event") {
 
 // Deleted objects give back what they held.
 
-constexpr int kCycles = 10'000;
+// Stops early on a driver that would need minutes: rusticl sets up a whole
+// graphics context for each queue.
+int Repeat(Action cycle, int times) {
+  const double deadline = NowInMilliseconds() + 0.4 * times;
+  int done = 0;
+  for (; done < times && NowInMilliseconds() < deadline; ++done) cycle();
+  return done;
+}
 
 // Memory is measured from after a warm-up, which fills pools and caches.
-template <typename Cycle>
-Usage GrowthOver(Cycle cycle) {
+Usage GrowthOver(Action cycle) {
   cycle();
   const long threads = CurrentUsage().threads;
-  for (int i = 0; i < kCycles / 5; ++i) cycle();
-  const Usage before = CurrentUsage();
-  for (int i = 0; i < kCycles; ++i) cycle();
+  Repeat(cycle, 2000);
+  const long resident_kib = CurrentUsage().resident_kib;
+  const int cycles = Repeat(cycle, 10'000);
   const Usage after = CurrentUsage();
-  const Usage growth = {after.resident_kib - before.resident_kib,
+  const Usage growth = {after.resident_kib - resident_kib,
                         after.threads - threads};
-  std::fprintf(stderr, "%d cycles added %ld KiB and %ld threads\n", kCycles,
+  std::fprintf(stderr, "%d cycles added %ld KiB and %ld threads\n", cycles,
                growth.resident_kib, growth.threads);
   return growth;
 }
