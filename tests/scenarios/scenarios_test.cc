@@ -20,8 +20,8 @@ namespace clguard::scenarios {
 namespace {
 
 using test::Environment;
-using test::operator+
-    ;  // NOLINT(misc-unused-using-decls): used for Environment.
+// NOLINTNEXTLINE(misc-unused-using-decls): it does not see operators in use.
+using test::operator+;
 
 const std::vector<std::string> kDrivers = {"fake",    "pocl",  "oclgrind",
                                            "rusticl", "pocl7", "intel"};

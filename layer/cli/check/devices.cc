@@ -1,13 +1,12 @@
 #include "layer/cli/check/devices.h"
 
-#include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <fstream>
 #include <random>
 #include <sstream>
 #include <stdexcept>
 
+#include "absl/strings/ascii.h"
 #include "layer/cli/check/json.h"
 #include "layer/cli/paths.h"
 #include "layer/scenarios/protocol.h"
@@ -66,11 +65,8 @@ bool IsChosen(const std::string& choice, const std::string& index,
       choice.find_first_not_of("0123456789") == std::string::npos) {
     return choice == index;
   }
-  return !std::ranges::search(name, choice,
-                              [](unsigned char a, unsigned char b) {
-                                return std::tolower(a) == std::tolower(b);
-                              })
-              .empty();
+  return absl::AsciiStrToLower(name).find(absl::AsciiStrToLower(choice)) !=
+         std::string::npos;
 }
 
 struct Listed {
