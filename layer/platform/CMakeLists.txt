@@ -1,0 +1,14 @@
+add_library(clguard_platform STATIC lock.cc)
+target_link_libraries(clguard_platform PUBLIC clguard_options PRIVATE absl::strings)
+
+target_sources(clguard_platform PRIVATE
+  linux/deferral.cc
+  linux/driver_modules.cc
+  linux/elf_image.cc
+  linux/exit_hooks.cc
+  linux/exit_list.cc
+  linux/libc.cc
+  linux/modules.cc
+  linux/process.cc
+  linux/threads.cc)
+target_link_libraries(clguard_platform PRIVATE absl::symbolize)

@@ -1,0 +1,213 @@
+#include "layer/platform/linux/elf_image.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <exception>
+
+namespace clguard::platform {
+namespace {
+
+bool Covers(const ElfW(Phdr) & header, Address offset) {
+  return offset - header.p_vaddr < header.p_memsz;
+}
+
+std::size_t SymbolIndex(Address info) {
+  return sizeof(Address) == 8 ? ELF64_R_SYM(std::uint64_t{info})
+                              : ELF32_R_SYM(info);
+}
+
+}  // namespace
+
+ElfImage::ElfImage(const dl_phdr_info& info)
+    : path_(info.dlpi_name != nullptr ? info.dlpi_name : ""),
+      base_(info.dlpi_addr),
+      headers_(info.dlpi_phdr, info.dlpi_phnum) {
+  for (const auto& header : headers_) {
+    if (header.p_type == PT_DYNAMIC) {
+      dynamic_ = reinterpret_cast<ElfW(Dyn)*>(base_ + header.p_vaddr);
+    }
+  }
+}
+
+bool ElfImage::Contains(Address address) const {
+  return std::any_of(headers_.begin(), headers_.end(), [&](const auto& header) {
+    return header.p_type == PT_LOAD && Covers(header, address - base_);
+  });
+}
+
+int ElfImage::Protection(Address address) const {
+  const Address page = ~(static_cast<Address>(getpagesize()) - 1);
+  int protection = PROT_NONE;
+  for (const auto& header : headers_) {
+    // The loader rounds both ends of the read-only part down to a page.
+    const Address start = base_ + header.p_vaddr;
+    if (header.p_type == PT_GNU_RELRO && address >= (start & page) &&
+        address < ((start + header.p_memsz) & page)) {
+      return PROT_READ;
+    }
+    if (header.p_type == PT_LOAD && Covers(header, address - base_)) {
+      protection = PROT_READ | (header.p_flags & PF_W ? PROT_WRITE : 0) |
+                   (header.p_flags & PF_X ? PROT_EXEC : 0);
+    }
+  }
+  return protection;
+}
+
+ElfW(Dyn) * ElfImage::Find(ElfW(Sxword) tag) const {
+  for (auto* entry = dynamic_; entry && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry;
+  }
+  return nullptr;
+}
+
+Address ElfImage::Value(ElfW(Sxword) tag) const {
+  const auto* entry = Find(tag);
+  return entry != nullptr ? entry->d_un.d_val : 0;
+}
+
+template <class T>
+T* ElfImage::Pointer(ElfW(Sxword) tag) const {
+  // glibc relocates some of these in place, and other loaders none.
+  const Address value = Value(tag);
+  if (value == 0) return nullptr;
+  return reinterpret_cast<T*>(Contains(value) ? value : base_ + value);
+}
+
+std::string_view ElfImage::String(Address offset) const {
+  return Pointer<const char>(DT_STRTAB) + offset;
+}
+
+std::string_view ElfImage::Name() const {
+  return Find(DT_SONAME) ? String(Value(DT_SONAME)) : FileName(path_);
+}
+
+std::vector<std::string> ElfImage::Needed() const {
+  std::vector<std::string> names;
+  for (auto* entry = dynamic_; entry && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_NEEDED) {
+      names.emplace_back(FileName(String(entry->d_un.d_val)));
+    }
+  }
+  return names;
+}
+
+void* ElfImage::Export(std::string_view name) const {
+  const auto* symbols = Pointer<const ElfW(Sym)>(DT_SYMTAB);
+  const auto defined = [&](std::uint32_t index) -> void* {
+    const auto& symbol = symbols[index];
+    if (symbol.st_shndx == SHN_UNDEF || String(symbol.st_name) != name) {
+      return nullptr;
+    }
+    return reinterpret_cast<void*>(base_ + symbol.st_value);
+  };
+
+  if (const auto* table = Pointer<const std::uint32_t>(DT_GNU_HASH)) {
+    // {buckets, first symbol, filter words, shift}, filter, buckets, chains.
+    std::uint32_t hash = 5381;
+    for (const char c : name) hash = hash * 33 + static_cast<std::uint8_t>(c);
+    const auto* buckets = table + 4 + table[2] * (sizeof(Address) / 4);
+    const auto* chains = buckets + table[0];
+    if (table[0] == 0) return nullptr;
+    for (std::uint32_t i = buckets[hash % table[0]]; i != 0; ++i) {
+      const std::uint32_t chain = chains[i - table[1]];
+      if ((chain | 1) == (hash | 1)) {
+        if (void* address = defined(i)) return address;
+      }
+      if (chain & 1) break;
+    }
+  } else if (const auto* old_table = Pointer<const std::uint32_t>(DT_HASH)) {
+    for (std::uint32_t i = 1; i < old_table[1]; ++i) {
+      if (void* address = defined(i)) return address;
+    }
+  }
+  return nullptr;
+}
+
+bool ElfImage::IsLoader() const { return Name().starts_with("libOpenCL"); }
+
+template <class Relocation>
+void ElfImage::FindSlots(std::span<const Relocation> relocations,
+                         std::string_view name,
+                         std::vector<Address*>& slots) const {
+  const auto* symbols = Pointer<const ElfW(Sym)>(DT_SYMTAB);
+  const auto* strings = Pointer<const char>(DT_STRTAB);
+  // The linker puts imports ahead of the hashed symbols. Skipping the rest
+  // keeps LLVM's megabytes of names from being paged in.
+  const auto* table = Pointer<const std::uint32_t>(DT_GNU_HASH);
+  const std::size_t imports =
+      table != nullptr && table[1] > 1 ? table[1] : SIZE_MAX;
+  for (const Relocation& relocation : relocations) {
+    const std::size_t index = SymbolIndex(relocation.r_info);
+    if (index != 0 && index < imports && symbols[index].st_shndx == SHN_UNDEF &&
+        strings + symbols[index].st_name == name) {
+      slots.push_back(reinterpret_cast<Address*>(base_ + relocation.r_offset));
+    }
+  }
+}
+
+std::vector<Address*> ElfImage::ImportSlots(std::string_view name) const {
+  std::vector<Address*> slots;
+  // Relative relocations come first and name no symbol.
+  const auto search = [&]<class Relocation>(const Relocation* first,
+                                            Address bytes, Address relative) {
+    FindSlots(std::span(first, bytes / sizeof(Relocation)).subspan(relative),
+              name, slots);
+  };
+  search(Pointer<ElfW(Rela)>(DT_RELA), Value(DT_RELASZ), Value(DT_RELACOUNT));
+  search(Pointer<ElfW(Rel)>(DT_REL), Value(DT_RELSZ), Value(DT_RELCOUNT));
+  if (Value(DT_PLTREL) == DT_RELA) {
+    search(Pointer<ElfW(Rela)>(DT_JMPREL), Value(DT_PLTRELSZ), 0);
+  } else {
+    search(Pointer<ElfW(Rel)>(DT_JMPREL), Value(DT_PLTRELSZ), 0);
+  }
+  return slots;
+}
+
+std::span<Address> ElfImage::FiniArray() const {
+  return {Pointer<Address>(DT_FINI_ARRAY),
+          Value(DT_FINI_ARRAYSZ) / sizeof(Address)};
+}
+
+Address* ElfImage::FiniOffset() const {
+  auto* entry = Find(DT_FINI);
+  return entry ? reinterpret_cast<Address*>(&entry->d_un.d_ptr) : nullptr;
+}
+
+void ForEachImage(const std::function<bool(const ElfImage&)>& visit) {
+  // An exception must not pass through libc, which holds a lock here.
+  struct Walk {
+    const std::function<bool(const ElfImage&)>& visit;
+    std::exception_ptr failure;
+  } walk{visit, nullptr};
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* data) {
+        auto& state = *static_cast<Walk*>(data);
+        try {
+          return state.visit(ElfImage(*info)) ? 0 : 1;
+        } catch (const std::bad_alloc&) {
+          state.failure = std::current_exception();
+          return 1;
+        }
+      },
+      &walk);
+  if (walk.failure) std::rethrow_exception(walk.failure);
+}
+
+std::uint64_t ModulesEverLoaded() {
+  std::uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* data) {
+        *static_cast<std::uint64_t*>(data) = info->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
+}
+
+std::string_view FileName(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+}  // namespace clguard::platform

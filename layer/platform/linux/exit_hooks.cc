@@ -1,0 +1,247 @@
+// glibc's exit(), in order, and where the layer hears of it:
+//
+//   the exiting thread's thread_local destructors   began (main thread only)
+//   exit handlers, newest first                     began, by the watch
+//     ... down to the anchor, registered at init    driver_going (fallback)
+//     ... down to the one that finalises libraries  Finalised()
+//   handlers that were registered meanwhile         ended
+
+#include "layer/platform/exit_hooks.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "layer/platform/linux/deferral.h"
+#include "layer/platform/linux/elf_image.h"
+#include "layer/platform/linux/libc.h"
+#include "layer/platform/threads.h"
+
+namespace clguard::platform {
+namespace {
+
+struct Hooks {
+  const ExitEvents events;
+  const Address loader;
+  const ExitList::RegisterFunction add =
+      reinterpret_cast<ExitList::RegisterFunction>(
+          LibcFunction("__cxa_atexit"));
+  const ExitList::FinalizeFunction finalize =
+      reinterpret_cast<ExitList::FinalizeFunction>(
+          LibcFunction("__cxa_finalize"));
+  ExitList list{add, finalize};
+  std::vector<Address> roots{};  // Fixed before `deferring` is set.
+
+  std::atomic<bool> deferring = false;
+  std::atomic<std::uint64_t> modules_seen = 0;
+  std::atomic<ThreadId> exiting_thread = 0;
+  std::atomic<bool> finalised = false;
+
+  std::atomic<bool> rearming = false;  // Guards the next one.
+  bool can_rearm = true;
+};
+constinit std::atomic<Hooks*> hooks = nullptr;
+
+// Set while this thread removes the watch, which glibc does by running it.
+constinit thread_local bool removing_watch = false;
+
+std::optional<Address> FindExitFrame() {
+  static void* const exit_function = LibcFunction("exit");
+  return FindFrame(exit_function);
+}
+
+void Began(bool first) {
+  Hooks& state = *hooks;
+  ThreadId nobody = 0;
+  state.exiting_thread.compare_exchange_strong(nobody, CurrentThread());
+  state.events.began(first || state.deferring);
+}
+
+void OnWatch(void* /*argument*/, int /*status*/) {
+  if (removing_watch) {
+    removing_watch = false;
+  } else {
+    Began(false);
+  }
+}
+
+// Whether glibc has yet to finalise the libraries. It registers that with no
+// argument and no module, just before main, so not if a library's constructor
+// calls exit().
+bool FinalisersAreDue(ExitList& list) {
+  struct Search final : ExitList::Taker {
+    bool Offer(const ExitList::Entry& entry) override {
+      found |= entry.argument == nullptr && entry.module == nullptr;
+      return false;
+    }
+    bool found = false;
+  } search;
+  list.Take(search);
+  return search.found;
+}
+
+void OnEnded(void* /*argument*/, int status) {
+  const int wanted = hooks.load()->events.ended(status);
+  // glibc carries on with the remaining handlers, under the new status.
+  if (wanted != status) std::exit(wanted);
+}
+
+void OnAnchor(void* argument, int status) {
+  Hooks& state = *hooks;
+  Began(false);
+  if (state.finalised) return;
+  if (!state.deferring) {
+    state.events.driver_going();
+  } else if (!FinalisersAreDue(state.list)) {
+    OnEnded(argument, status);
+  }
+}
+
+// The layer is never unloaded, so this runs only at exit, among the other
+// libraries' destructors.
+[[gnu::destructor]] void Finalised() {
+  Hooks* const state = hooks;
+  if (state == nullptr) return;
+  state->finalised = true;
+  // If OpenCL started before main, the watch and the anchor are still to come.
+  Began(false);
+  if (!state->deferring) state->events.driver_going();
+#if defined(__GLIBC__)
+  if (state->add(OnEnded, state, nullptr) == 0) return;
+#endif
+  // Elsewhere the status is unknown and a handler registered now never runs.
+  state->events.ended(EXIT_FAILURE);
+}
+
+void OnFork() {
+  Hooks& state = *hooks;
+  if (state.rearming.exchange(false)) state.can_rearm = false;
+  state.events.forked();
+}
+
+}  // namespace
+
+bool InsideExit() { return FindExitFrame().has_value(); }
+
+void WatchForExit(const ExitEvents& events, Address loader) {
+  auto* state = new Hooks{events, loader};
+  // The layer's own calls at exit go through the loader, and loading it again
+  // would start a second chain of layers.
+  if (const auto module = ModuleAt(loader);
+      module && module->role != Module::Role::kProgram) {
+    dlopen(module->path.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  }
+  if (state->add == nullptr) return delete state;
+  hooks = state;
+  state->add(OnAnchor, state, nullptr);
+  state->add(OnWatch, nullptr, &state->rearming);
+  pthread_atfork(nullptr, nullptr, OnFork);
+}
+
+std::optional<std::string> DeferDrivers(std::span<const Address> drivers) {
+  if (hooks == nullptr) return "libc was not found";
+  Hooks& state = *hooks;
+  if (const char* fault = state.list.Open()) return fault;
+
+  state.roots.assign(drivers.begin(), drivers.end());
+  ForEachImage([&](const ElfImage& image) {
+    if (image.IsLoader() && image.Contains(state.loader)) {
+      state.roots.push_back(state.loader);
+    }
+    // Layers above this one are not loaded yet. They count as the program.
+    for (const char* name : {"clGetLayerInfo", "clIcdGetPlatformIDsKHR"}) {
+      if (void* entry = image.Export(name)) {
+        state.roots.push_back(reinterpret_cast<Address>(entry));
+      }
+    }
+    return true;
+  });
+  state.modules_seen = ModulesEverLoaded();
+  if (const char* fault = DeferModules(state.list, state.roots)) return fault;
+  state.deferring = true;
+  return std::nullopt;
+}
+
+void DeferNewDriverModules() {
+  Hooks* const state = hooks;
+  if (state == nullptr || !state->deferring) return;
+  // The exiting thread frees the list's blocks as it goes.
+  const ThreadId exiting = state->exiting_thread;
+  if (exiting != 0 && exiting != CurrentThread()) return;
+  const std::uint64_t loaded = ModulesEverLoaded();
+  if (state->modules_seen.exchange(loaded) != loaded) {
+    DeferModules(state->list, state->roots);
+  }
+}
+
+void RunDriverDestructors() { RunDeferred(hooks.load()->list); }
+
+void WatchThisThread() {
+  // Registering this takes the loader's lock, which a library's constructor
+  // may hold while it waits for a worker. So the main thread only.
+  if (hooks == nullptr || !IsMainThread()) return;
+  struct Sentinel {
+    ~Sentinel() {
+      if (InsideExit()) Began(true);
+    }
+  };
+  static thread_local Sentinel sentinel;
+}
+
+void RearmExitWatch(Rearm when) {
+  Hooks* const state = hooks;
+  if (state == nullptr || state->exiting_thread != 0) return;
+  if (state->deferring ? state->list.FollowedIsNewest()
+                       : when == Rearm::kIfCheap) {
+    return;
+  }
+  if (state->rearming.exchange(true)) return;
+  if (state->can_rearm) {
+    // Removing first lets glibc reuse the slot, so the list does not grow. A
+    // C library that cannot remove handlers keeps the watch where it is.
+    void* const module = &state->rearming;
+    removing_watch = true;
+    state->finalize(module);
+    state->can_rearm = !std::exchange(removing_watch, false);
+    if (state->can_rearm) state->add(OnWatch, nullptr, module);
+    if (state->deferring && state->exiting_thread == 0) {
+      state->list.Follow(module);
+    }
+  }
+  state->rearming = false;
+}
+
+bool IsDeadMemory(const void* address) {
+  const auto value = reinterpret_cast<Address>(address);
+  const auto page_size = static_cast<Address>(getpagesize());
+  unsigned char resident = 0;
+  void* const page = reinterpret_cast<void*>(value & ~(page_size - 1));
+  if (mincore(page, page_size, &resident) != 0 && errno == ENOMEM) return true;
+
+  // Frames above the call to exit() are whole: only their destructors are
+  // skipped. What lies below has returned, and exit's own frames overwrite it.
+  static thread_local const auto returned = [] {
+    std::pair<Address, Address> range{};
+    pthread_attr_t attributes;
+    const std::optional<Address> callers = FindExitFrame();
+    if (callers && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+      void* lowest = nullptr;
+      std::size_t size = 0;
+      pthread_attr_getstack(&attributes, &lowest, &size);
+      pthread_attr_destroy(&attributes);
+      const auto begin = reinterpret_cast<Address>(lowest);
+      if (*callers - begin < size) range = {begin, *callers};
+    }
+    return range;
+  }();
+  return value >= returned.first && value < returned.second;
+}
+
+}  // namespace clguard::platform

@@ -1,0 +1,252 @@
+#include "layer/platform/linux/exit_list.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+// glibc changes these words under a lock that the sanitizers cannot see.
+#define CLGUARD_READS_LIBC __attribute__((no_sanitize("address", "thread")))
+
+namespace clguard::platform {
+namespace {
+
+constexpr long kFree = 0;
+constexpr long kCxaAtexit = 4;  // Also the highest flavor.
+
+void CountCall(void* counter, int /*status*/) { ++*static_cast<int*>(counter); }
+
+// Copies memory through the kernel, so that a bad address is an error and not
+// a fault. process_vm_readv is one call and leaves Valgrind quiet; emulators
+// and some containers lack it, and a pipe serves there.
+class SafeReader {
+ public:
+  SafeReader() {
+    char byte = 0;
+    if (!Read(&byte, &byte, 1) && pipe2(pipe_, O_CLOEXEC | O_NONBLOCK) != 0) {
+      pipe_[0] = -1;
+    }
+  }
+  ~SafeReader() {
+    if (pipe_[0] < 0) return;
+    close(pipe_[0]);
+    close(pipe_[1]);
+  }
+
+  bool Read(const void* from, void* to, size_t size) const {
+    long copied = 0;
+    if (pipe_[0] < 0) {
+      const iovec local{to, size};
+      const iovec remote{const_cast<void*>(from), size};
+      copied =
+          syscall(SYS_process_vm_readv, process_, &local, 1L, &remote, 1L, 0L);
+    } else if (syscall(SYS_write, pipe_[1], from, size) > 0) {
+      copied = syscall(SYS_read, pipe_[0], to, size);
+    }
+    return copied == static_cast<long>(size);
+  }
+
+ private:
+  long process_ = syscall(SYS_gettid);  // The main thread may have ended.
+  int pipe_[2] = {-1, -1};
+};
+
+struct Segment {
+  uintptr_t inside;  // Any address in the module.
+  uintptr_t module_begin = 0;
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+};
+
+int FindWritableSegment(dl_phdr_info* info, size_t /*size*/, void* data) {
+  auto& wanted = *static_cast<Segment*>(data);
+  Segment found{wanted.inside, info->dlpi_addr};
+  bool matches = false;
+  for (int i = 0; i < info->dlpi_phnum; ++i) {
+    const auto& header = info->dlpi_phdr[i];
+    if (header.p_type != PT_LOAD) continue;
+    const uintptr_t begin = info->dlpi_addr + header.p_vaddr;
+    matches |= wanted.inside - begin < header.p_memsz;
+    if (header.p_flags & PF_W) {
+      found.begin = (begin + sizeof(void*) - 1) & ~(sizeof(void*) - 1);
+      found.end = begin + header.p_memsz;
+    }
+  }
+  if (matches) wanted = found;
+  return matches;
+}
+
+}  // namespace
+
+// More entries than fit in a block, each with its own argument. They live in
+// static storage because some C libraries cannot remove them again.
+class ExitList::Probes {
+ public:
+  static constexpr int kCount = kEntriesPerBlock + 8;
+
+  explicit Probes(ExitList& list) : list_(list) {
+    for (int& counter : counters_) {
+      registered_ &= list_.add_(CountCall, &counter, counters_) == 0;
+    }
+  }
+  ~Probes() { list_.finalize_(counters_); }
+
+  bool registered() const { return registered_; }
+  const void* module() const { return counters_; }
+  const void* argument(int index) const { return &counters_[index]; }
+
+ private:
+  static inline int counters_[kCount];
+  ExitList& list_;
+  bool registered_ = true;
+};
+
+// Visits the entries in use, newest first, until `visit` returns false.
+template <class Visit>
+CLGUARD_READS_LIBC void ExitList::ForEach(Visit visit) {
+  for (Block* block = *head_; block != nullptr; block = block->next) {
+    for (size_t i = block->used; i > 0; --i) {
+      Entry& entry = block->entries[i - 1];
+      if (__atomic_load_n(&entry.flavor, __ATOMIC_ACQUIRE) == kCxaAtexit &&
+          !visit(*block, entry)) {
+        return;
+      }
+    }
+  }
+}
+
+const char* ExitList::Open() {
+  if (add_ == nullptr || finalize_ == nullptr) return "libc was not found";
+  const Probes probes(*this);
+  if (!probes.registered()) return "an exit handler could not be registered";
+  if (const char* fault = FindHead(probes)) return fault;
+  if (const char* fault = CheckLayout(probes)) return fault;
+  return CheckRemoveAndRestore();
+}
+
+// The head is the one word in libc's data from which a well-formed chain leads
+// to the newest probe. That need not be in the first block, which stays in the
+// chain when it empties.
+CLGUARD_READS_LIBC const char* ExitList::FindHead(const Probes& probes) {
+  constexpr int kMostBlocks = 1 << 16;
+  const SafeReader reader;
+  const auto leads_to_probe = [&](const Block* address) {
+    Block block{};
+    for (int i = 0; i < kMostBlocks && address != nullptr; ++i) {
+      if (!reader.Read(address, &block, sizeof block) ||
+          block.used > kEntriesPerBlock || block.next == address) {
+        return false;
+      }
+      for (size_t j = 0; j < kEntriesPerBlock; ++j) {
+        const Entry& entry = block.entries[j];
+        if (entry.flavor < kFree || entry.flavor > kCxaAtexit) return false;
+        if (j < block.used && entry.flavor == kCxaAtexit &&
+            entry.argument == probes.argument(Probes::kCount - 1)) {
+          return true;
+        }
+      }
+      address = block.next;
+    }
+    return false;
+  };
+
+  Segment data{reinterpret_cast<uintptr_t>(add_)};
+  dl_iterate_phdr(FindWritableSegment, &data);
+  int heads = 0;
+  for (uintptr_t at = data.begin; at + sizeof(void*) <= data.end;
+       at += sizeof(void*)) {
+    auto** word = reinterpret_cast<Block**>(at);
+    const auto value = reinterpret_cast<uintptr_t>(*word);
+    // With this many probes the newest block is on the heap, not in libc.
+    if (value == 0 || value % alignof(Block) != 0 ||
+        (value >= data.module_begin && value < data.end)) {
+      continue;
+    }
+    if (leads_to_probe(*word)) {
+      head_ = word;
+      ++heads;
+    }
+  }
+  if (heads == 0) return "libc's list of exit handlers was not found";
+  return heads == 1 ? nullptr : "libc's list of exit handlers is ambiguous";
+}
+
+const char* ExitList::CheckLayout(const Probes& probes) {
+  int expected = Probes::kCount - 1;
+  const Block* first_block = nullptr;
+  bool crossed_blocks = false;
+  ForEach([&](const Block& block, const Entry& entry) {
+    if (entry.module != probes.module()) return true;
+    if (entry.argument != probes.argument(expected)) return false;
+    if (first_block == nullptr) first_block = &block;
+    crossed_blocks |= &block != first_block;
+    return --expected >= 0;
+  });
+  return expected < 0 && crossed_blocks
+             ? nullptr
+             : "libc's exit handlers are not laid out as expected";
+}
+
+const char* ExitList::CheckRemoveAndRestore() {
+  static int calls;
+  struct OneEntry final : Taker {
+    bool Offer(const Entry& entry) override {
+      if (entry.module == &calls) copy = entry;
+      return entry.module == &calls;
+    }
+    Entry copy{};
+  } taker;
+
+  calls = 0;
+  add_(CountCall, &calls, &calls);
+  Take(taker);
+  finalize_(&calls);
+  if (calls != 0 || taker.copy.flavor != kCxaAtexit) {
+    return "an exit handler could not be removed";
+  }
+  Run(taker.copy);
+  return calls == 1 ? nullptr : "an exit handler could not be restored";
+}
+
+void ExitList::Take(Taker& taker) {
+  ForEach([&](Block&, Entry& entry) {
+    if (taker.Offer(entry)) {
+      __atomic_store_n(&entry.flavor, kFree, __ATOMIC_RELEASE);
+    }
+    return true;
+  });
+}
+
+void ExitList::Run(const Entry& entry) {
+  // Only glibc can unmangle the function. So register a marker, put the copy
+  // in its place, and have glibc finalise the marker's made-up module.
+  int marker = 0;
+  if (add_(CountCall, &marker, &marker) != 0) return;
+  ForEach([&](Block&, Entry& slot) {
+    if (slot.module != &marker) return true;
+    slot.function = entry.function;
+    slot.argument = entry.argument;
+    return false;
+  });
+  finalize_(&marker);
+}
+
+void ExitList::Follow(const void* module) {
+  ForEach([&](const Block& block, const Entry& entry) {
+    if (entry.module != module) return true;
+    const auto used = static_cast<size_t>(&entry - block.entries) + 1;
+    __atomic_store_n(&followed_used_, used, __ATOMIC_RELAXED);
+    __atomic_store_n(&followed_block_, &block, __ATOMIC_RELAXED);
+    return false;
+  });
+}
+
+CLGUARD_READS_LIBC bool ExitList::FollowedIsNewest() const {
+  const Block* block = __atomic_load_n(&followed_block_, __ATOMIC_RELAXED);
+  const size_t used = __atomic_load_n(&followed_used_, __ATOMIC_RELAXED);
+  // A full block says nothing about the next one.
+  return block != nullptr && used < kEntriesPerBlock && block->used == used;
+}
+
+}  // namespace clguard::platform

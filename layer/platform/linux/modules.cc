@@ -1,0 +1,122 @@
+#include "layer/platform/modules.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include <array>
+#include <climits>
+
+#include "absl/debugging/symbolize.h"
+#include "layer/platform/linux/elf_image.h"
+#include "layer/platform/linux/libc.h"
+
+namespace clguard::platform {
+namespace {
+
+const std::string& ProgramPath() {
+  static const auto* const path = [] {
+    std::array<char, PATH_MAX> text{};
+    const bool read = readlink("/proc/self/exe", text.data(), PATH_MAX - 1) > 0;
+    return new std::string(read ? text.data() : "the program");
+  }();
+  return *path;
+}
+
+Module::Role RoleOf(const ElfImage& image) {
+  if (image.Contains(getauxval(AT_PHDR))) return Module::Role::kProgram;
+  if (image.IsLoader()) return Module::Role::kLoader;
+  if (image.Export("clGetLayerInfo")) return Module::Role::kLayer;
+  for (const char* runtime : {"libc.", "libpthread.", "libstdc++.", "libc++.",
+                              "ld-musl", "libasan.", "libtsan."}) {
+    if (image.Name().starts_with(runtime)) return Module::Role::kRuntime;
+  }
+  return Module::Role::kLibrary;
+}
+
+}  // namespace
+
+std::optional<Module> ModuleAt(Address address) {
+  std::optional<Module> module;
+  ForEachImage([&](const ElfImage& image) {
+    if (!image.Contains(address)) return true;
+    module = Module{std::string(image.path()), image.base(), RoleOf(image)};
+    return false;
+  });
+  if (module && module->path.empty()) module->path = ProgramPath();
+  return module;
+}
+
+std::size_t CaptureStack(std::span<Address> frames) {
+  // Abseil's walker needs frame pointers, which most programs do not keep.
+  std::span<Address> rest = frames;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* data) {
+        auto& space = *static_cast<std::span<Address>*>(data);
+        const Address address = _Unwind_GetIP(frame);
+        if (space.empty() || address == 0) return _URC_END_OF_STACK;
+        space.front() = address;
+        space = space.subspan(1);
+        return _URC_NO_REASON;
+      },
+      &rest);
+  return frames.size() - rest.size();
+}
+
+std::string FunctionAt(Address address) {
+  std::array<char, 1024> name;
+  if (!absl::Symbolize(reinterpret_cast<void*>(address), name.data(),
+                       name.size())) {
+    return "";
+  }
+  // Abseil prints no parameters, only their parentheses.
+  std::string function = name.data();
+  if (function.ends_with("()")) function.resize(function.size() - 2);
+  return function;
+}
+
+void* ReferenceModule(const Module& module) {
+  // A library whose destructors are running goes, whoever has opened it since.
+  static void* const close_function = LibcFunction("dlclose");
+  if (FindFrame(close_function)) return nullptr;
+  return dlopen(module.path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+}
+
+void UnreferenceModule(void* reference) { dlclose(reference); }
+
+std::vector<void*> FindExports(const char* name) {
+  std::vector<void*> addresses;
+  ForEachImage([&](const ElfImage& image) {
+    if (void* address = image.Export(name)) addresses.push_back(address);
+    return true;
+  });
+  return addresses;
+}
+
+void* FindExport(Address address, const char* name) {
+  void* found = nullptr;
+  ForEachImage([&](const ElfImage& image) {
+    if (!image.Contains(address)) return true;
+    found = image.Export(name);
+    return false;
+  });
+  return found;
+}
+
+void* FindLoaderEntry() {
+  constexpr const char* kEntry = "clGetPlatformIDs";
+  constexpr const char* kLoader = "libOpenCL.so.1";
+  if (void* entry = dlsym(RTLD_DEFAULT, kEntry)) return entry;
+
+  void* loader = dlopen(kLoader, RTLD_NOW | RTLD_NOLOAD);
+  const auto self = ModuleAt(reinterpret_cast<Address>(&FindLoaderEntry));
+  if (loader == nullptr && self) {
+    const std::string folder = self->path.substr(0, self->path.rfind('/') + 1);
+    loader = dlopen((folder + kLoader).c_str(), RTLD_NOW);
+  }
+  if (loader == nullptr) loader = dlopen(kLoader, RTLD_NOW);
+  return loader != nullptr ? dlsym(loader, kEntry) : nullptr;
+}
+
+}  // namespace clguard::platform

@@ -1,0 +1,51 @@
+// The process: its environment, its files and its end.
+
+#ifndef CLGUARD_LAYER_PLATFORM_PROCESS_H_
+#define CLGUARD_LAYER_PLATFORM_PROCESS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+namespace clguard::platform {
+
+// All strings are UTF-8 where the OS knows an encoding.
+
+std::int64_t ProcessId();
+
+// Names and values. Empty in a process with raised privileges, where system
+// layers load too and a path in a setting would be a way in.
+std::vector<std::pair<std::string, std::string>> Environment();
+
+std::optional<std::string> GetVariable(const std::string& name);
+void SetVariable(const std::string& name,
+                 const std::optional<std::string>& value);
+
+// What separates the entries of OPENCL_LAYERS.
+extern const char kListSeparator;
+
+// The path itself if the working folder cannot be read.
+std::string AbsolutePath(const std::string& path);
+
+// A closed pipe does not end the process.
+void WriteToStderr(std::string_view text);
+
+enum class IfMissing : std::uint8_t { kCreate, kFail };
+std::error_code AppendToFile(const std::string& path, std::string_view text,
+                             IfMissing if_missing);
+
+// Readers see the old contents or the new, never a part.
+std::error_code ReplaceFile(const std::string& path, std::string_view text);
+
+std::error_code ReadFile(const std::string& path, std::string& text);
+
+// Flushes stdio and ends the process at once, from any thread.
+[[noreturn]] void EndProcess(int status);
+
+}  // namespace clguard::platform
+
+#endif  // CLGUARD_LAYER_PLATFORM_PROCESS_H_
