@@ -1,0 +1,9 @@
+add_library(clguard_report STATIC
+  finding.cc
+  json_report.cc
+  log.cc
+  stacks.cc
+  suppressions.cc)
+target_link_libraries(clguard_report
+  PUBLIC clguard_platform clguard_settings absl::str_format
+  PRIVATE absl::cleanup absl::strings nlohmann_json::nlohmann_json)

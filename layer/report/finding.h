@@ -1,0 +1,115 @@
+// A finding: something wrong that the layer saw, and what it did about it.
+
+#ifndef CLGUARD_LAYER_REPORT_FINDING_H_
+#define CLGUARD_LAYER_REPORT_FINDING_H_
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "layer/report/stacks.h"
+
+namespace clguard::report {
+
+enum class FindingKind : std::uint8_t {
+  kDoubleRelease,
+  kUseAfterRelease,
+  kWrongKind,
+  kFreeInUse,
+  kLeak,
+  kUnsetUserEvent,
+  kUnfinishedWork,
+  kDroppedCallback,
+  kLateCall,
+  kWorkAtExit,
+};
+
+struct FindingKindInfo {
+  std::string_view name;  // Stable: users' files and programs hold these.
+  std::string_view remedy;
+};
+
+inline constexpr auto kFindingKinds = std::to_array<FindingKindInfo>({
+    {"double-release",
+     "Release once per create or retain; a handle from a query is not "
+     "retained"},
+    {"use-after-release", "Keep a reference until the last use"},
+    {"wrong-kind", "Check the cast, or look for a stale handle"},
+    {"free-in-use", "Wait for the commands that use the memory, then free it"},
+    {"leak", "Release each object when the program is done with it"},
+    {"unset-user-event",
+     "Call clSetUserEventStatus on every path, with a negative status to "
+     "cancel"},
+    {"unfinished-work",
+     "Call clFinish before exit, or raise CLGUARD_TIMEOUT if it needs longer"},
+    {"dropped-callback", "Wait for a library's callbacks before unloading it"},
+    {"late-call",
+     "Release OpenCL objects before main returns, or run in protect mode"},
+    {"work-at-exit", "Call clFinish before exit"},
+});
+
+inline const FindingKindInfo& Info(FindingKind kind) {
+  return kFindingKinds[static_cast<std::size_t>(kind)];
+}
+
+// In any letter case.
+std::optional<FindingKind> ParseFindingKind(std::string_view name);
+
+// Reads: "<kind>: <call>: <object> <handle> <what>; <action>. <remedy>."
+struct Finding {
+  FindingKind kind;
+  std::string_view call;  // Has static storage, like `object`.
+  std::string_view object = "";
+  const void* handle = nullptr;
+  std::string_view what;
+  std::string_view action;
+  StackId made = kNoStack;
+  StackId released = kNoStack;
+  // False at exit and on drivers' threads, where the stack names no culprit.
+  bool blames_caller = true;
+  // A notice is logged and listed, but the program is not at fault.
+  bool notice = false;
+  std::uint64_t count = 1;
+  std::uint64_t bytes = 0;
+};
+
+// Every occurrence of a finding at one call site.
+struct FindingGroup {
+  FindingKind kind;
+  std::string_view call;
+  std::string_view object;
+  std::string module;
+  std::string message;
+  bool notice;
+  std::uint64_t count;
+  std::uint64_t bytes;
+  bool repeated;
+  std::vector<Frame> misused, made, released;
+};
+
+// Logs the first finding of each call site and counts the rest.
+[[gnu::cold]] void Report(const Finding& finding);
+
+// Logs how often each repeated finding happened.
+void LogRepeats();
+
+std::vector<FindingGroup> Groups();
+// Without notices and suppressed findings.
+std::uint64_t FindingCount(std::optional<FindingKind> kind = std::nullopt);
+std::uint64_t SuppressedCount();
+
+// A forked child answers only for its own findings.
+void ForgetFindings();
+
+using Listener = void (*)(const char* kind, const char* message, void* data);
+void SetListener(Listener listener, void* data);
+
+// Reads the file that the settings name, and warns about its bad lines.
+void LoadSuppressions();
+
+}  // namespace clguard::report
+
+#endif  // CLGUARD_LAYER_REPORT_FINDING_H_
