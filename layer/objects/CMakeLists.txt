@@ -1,0 +1,15 @@
+add_library(clguard_objects STATIC
+  allocations.cc
+  callbacks.cc
+  census.cc
+  command.cc
+  devices.cc
+  drivers.cc
+  lifetime.cc
+  mappings.cc
+  quarantine.cc
+  queue_work.cc
+  standing.cc
+  table.cc)
+target_link_libraries(clguard_objects
+  PUBLIC clguard_report absl::function_ref absl::inlined_vector)

@@ -1,0 +1,69 @@
+#include "layer/objects/callbacks.h"
+
+#include <unordered_map>
+
+#include "layer/platform/lock.h"
+#include "layer/platform/threads.h"
+
+namespace clguard::objects {
+namespace {
+
+using platform::Guard;
+using platform::Lock;
+
+using Registry =
+    std::unordered_map<CallbackId, std::shared_ptr<PendingCallback>>;
+constinit Registry* registry = nullptr;
+constinit CallbackId last_id = 0;
+
+}  // namespace
+
+CallbackId AddCallback(std::shared_ptr<PendingCallback> callback) {
+  const Guard guard(Lock::kCallbacks);
+  if (registry == nullptr) registry = new Registry;
+  // Makes room first: if that throws, the callback dies outside the lock.
+  (*registry)[++last_id].swap(callback);
+  return last_id;
+}
+
+void ReplaceCallback(CallbackId id, std::shared_ptr<PendingCallback> callback) {
+  const Guard guard(Lock::kCallbacks);
+  const auto found = registry->find(id);
+  if (found != registry->end()) found->second.swap(callback);
+}
+
+std::shared_ptr<PendingCallback> FindCallback(CallbackId id) {
+  const Guard guard(Lock::kCallbacks);
+  const auto found = registry->find(id);
+  return found != registry->end() ? found->second : nullptr;
+}
+
+std::shared_ptr<PendingCallback> TakeCallback(CallbackId id) {
+  const Guard guard(Lock::kCallbacks);
+  auto node = registry->extract(id);
+  return node ? std::move(node.mapped()) : nullptr;
+}
+
+void CancelCallback(CallbackId id) {
+  if (id == 0) return;
+  const auto callback = TakeCallback(id);
+  if (callback == nullptr || callback.get() == running_callback) return;
+  // The program frees the callback's data next. The wait is short because the
+  // callback may want a lock that this thread holds.
+  constexpr std::chrono::milliseconds kPatience(250);
+  platform::WaitUntil(platform::Clock::now() + kPatience,
+                      [&] { return callback.use_count() == 1; });
+  // use_count() is a relaxed load. A copy synchronises with the other owners.
+  std::shared_ptr<PendingCallback>(callback).reset();
+}
+
+std::vector<std::shared_ptr<PendingCallback>> AllCallbacks() {
+  std::vector<std::shared_ptr<PendingCallback>> callbacks;
+  const Guard guard(Lock::kCallbacks);
+  if (registry == nullptr) return callbacks;
+  callbacks.reserve(registry->size());
+  for (const auto& entry : *registry) callbacks.push_back(entry.second);
+  return callbacks;
+}
+
+}  // namespace clguard::objects

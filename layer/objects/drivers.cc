@@ -1,0 +1,215 @@
+#include "layer/objects/drivers.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <vector>
+
+namespace clguard::objects {
+namespace {
+
+constexpr std::size_t kMostDrivers = 256;
+
+// Filled while a loader starts the layer. Never reallocated.
+std::vector<Driver>& Known() {
+  static auto* const drivers = [] {
+    auto* made = new std::vector<Driver>(1);
+    made->reserve(kMostDrivers);
+    return made;
+  }();
+  return *drivers;
+}
+
+std::string PlatformText(cl_platform_id platform, cl_platform_info name) {
+  std::size_t size = 0;
+  if (next.clGetPlatformInfo(platform, name, 0, nullptr, &size) != CL_SUCCESS) {
+    return "";
+  }
+  std::string text(size, '\0');
+  next.clGetPlatformInfo(platform, name, size, text.data(), nullptr);
+  return text.c_str();
+}
+
+Driver Describe(cl_platform_id platform) {
+  Driver driver{platform, PlatformText(platform, CL_PLATFORM_NAME),
+                PlatformText(platform, CL_PLATFORM_VERSION)};
+  int major = 1;
+  int minor = 0;
+  std::sscanf(driver.version_text.c_str(), "OpenCL %2d.%1d", &major, &minor);
+  // A loader's table can be older than the driver's.
+  const int loader_version = next.clEnqueueMarkerWithWaitList ? 999
+                             : next.clSetUserEventStatus      ? 110
+                                                              : 100;
+  driver.version = std::min(major * 100 + minor * 10, loader_version);
+
+  if (driver.name == "Portable Computing Language") {
+    driver.release_may_wait = false;
+    driver.events_keep_queue = true;
+    driver.runs_unflushed = true;
+  } else if (driver.name == "rusticl") {
+    driver.release_may_wait = false;
+    driver.events_keep_queue = true;
+    driver.finish_returns_early = true;
+  } else if (driver.name == "Oclgrind") {
+    driver.release_may_wait = false;  // Its flush has waited already.
+    driver.synchronous = true;
+    driver.needs_live_thread = true;
+  } else if (driver.name.starts_with("Intel(R) OpenCL ")) {
+    driver.events_keep_queue = true;  // The GPU runtime.
+  }
+  return driver;
+}
+
+// Calls a function that has no slot in the table.
+template <class Result = cl_int, class... Args>
+Result CallExtension(const Reference& object, const char* name, Args... args) {
+  const Driver& driver = DriverAt(object.driver);
+  void* const function =
+      driver.version >= 120 && next.clGetExtensionFunctionAddressForPlatform
+          ? next.clGetExtensionFunctionAddressForPlatform(driver.platform, name)
+          : next.clGetExtensionFunctionAddress(name);
+  if (function == nullptr) return static_cast<Result>(CL_INVALID_OPERATION);
+  return reinterpret_cast<Result(CL_API_CALL*)(Args...)>(function)(args...);
+}
+
+template <class T>
+T As(const Reference& object) {
+  return static_cast<T>(object.handle);
+}
+
+cl_int FreeAllocation(const Reference& object) {
+  auto* const context =
+      static_cast<cl_context>(const_cast<void*>(object.context));
+  if (object.type == Type::kUsm) {
+    return CallExtension(object, "clMemFreeINTEL", context, object.handle);
+  }
+  if (object.extension_family) {
+    CallExtension<void>(object, "clSVMFreeARM", context, object.handle);
+  } else {
+    next.clSVMFree(context, object.handle);
+  }
+  return CL_SUCCESS;
+}
+
+enum class Direction : bool { kRetain, kRelease };
+
+template <Direction kDirection>
+cl_int ChangeCount(const Reference& object) {
+  const auto pick = [](auto retain, auto release) {
+    return kDirection == Direction::kRetain ? retain : release;
+  };
+  switch (Info(object.type).kind) {
+    case Kind::kDevice:
+      return (object.extension_family
+                  ? pick(next.clRetainDeviceEXT, next.clReleaseDeviceEXT)
+                  : pick(next.clRetainDevice, next.clReleaseDevice))(
+          As<cl_device_id>(object));
+    case Kind::kContext:
+      return pick(next.clRetainContext,
+                  next.clReleaseContext)(As<cl_context>(object));
+    case Kind::kQueue:
+      return pick(next.clRetainCommandQueue,
+                  next.clReleaseCommandQueue)(As<cl_command_queue>(object));
+    case Kind::kMem:
+      return pick(next.clRetainMemObject,
+                  next.clReleaseMemObject)(As<cl_mem>(object));
+    case Kind::kSampler:
+      return pick(next.clRetainSampler,
+                  next.clReleaseSampler)(As<cl_sampler>(object));
+    case Kind::kProgram:
+      return pick(next.clRetainProgram,
+                  next.clReleaseProgram)(As<cl_program>(object));
+    case Kind::kKernel:
+      return pick(next.clRetainKernel,
+                  next.clReleaseKernel)(As<cl_kernel>(object));
+    case Kind::kEvent:
+      return pick(next.clRetainEvent,
+                  next.clReleaseEvent)(As<cl_event>(object));
+    case Kind::kCommandBuffer:
+      return CallExtension(
+          object, pick("clRetainCommandBufferKHR", "clReleaseCommandBufferKHR"),
+          As<CommandBuffer>(object));
+    case Kind::kSemaphore:
+      return CallExtension(
+          object, pick("clRetainSemaphoreKHR", "clReleaseSemaphoreKHR"),
+          As<Semaphore>(object));
+    case Kind::kAccelerator:
+      return CallExtension(
+          object, pick("clRetainAcceleratorINTEL", "clReleaseAcceleratorINTEL"),
+          As<Accelerator>(object));
+    case Kind::kAllocation:
+      if (kDirection == Direction::kRelease) return FreeAllocation(object);
+  }
+  return CL_INVALID_OPERATION;
+}
+
+}  // namespace
+
+constinit Dispatch next{};
+
+void DiscoverDrivers() {
+  cl_uint count = 0;
+  if (next.clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) {
+    return;
+  }
+  std::vector<cl_platform_id> platforms(count);
+  next.clGetPlatformIDs(count, platforms.data(), nullptr);
+  for (cl_platform_id platform : platforms) {
+    if (DriverIndex(platform) == 0 && Known().size() < kMostDrivers) {
+      Known().push_back(Describe(platform));
+    }
+  }
+}
+
+std::span<const Driver> Drivers() { return std::span(Known()).subspan(1); }
+
+const Driver& DriverAt(std::uint8_t index) { return Known()[index]; }
+
+std::uint8_t DriverIndex(cl_platform_id platform) {
+  for (std::size_t i = 1; i < Known().size(); ++i) {
+    if (Known()[i].platform == platform) return static_cast<std::uint8_t>(i);
+  }
+  return 0;
+}
+
+cl_int DriverRetain(const Reference& object) {
+  return ChangeCount<Direction::kRetain>(object);
+}
+
+cl_int DriverRelease(const Reference& object) {
+  return ChangeCount<Direction::kRelease>(object);
+}
+
+cl_uint DriverCount(const Reference& object) {
+  switch (Info(object.type).kind) {
+    case Kind::kMem:
+      return Query<cl_uint>(next.clGetMemObjectInfo, As<cl_mem>(object),
+                            CL_MEM_REFERENCE_COUNT);
+    case Kind::kSampler:
+      return Query<cl_uint>(next.clGetSamplerInfo, As<cl_sampler>(object),
+                            CL_SAMPLER_REFERENCE_COUNT);
+    case Kind::kProgram:
+      return Query<cl_uint>(next.clGetProgramInfo, As<cl_program>(object),
+                            CL_PROGRAM_REFERENCE_COUNT);
+    default:
+      return 0;
+  }
+}
+
+cl_event EnqueueMarker(cl_command_queue queue, const Driver& driver) {
+  cl_event marker = nullptr;
+  const cl_int result =
+      driver.version >= 120
+          ? next.clEnqueueMarkerWithWaitList(queue, 0, nullptr, &marker)
+          : next.clEnqueueMarker(queue, &marker);
+  return result == CL_SUCCESS ? marker : nullptr;
+}
+
+cl_int EventStatus(cl_event event) {
+  cl_int status = CL_COMPLETE;
+  const cl_int result =
+      next.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+                          sizeof status, &status, nullptr);
+  return result == CL_SUCCESS ? status : result;
+}
+
+}  // namespace clguard::objects

@@ -1,0 +1,75 @@
+// Finds records by address. A lookup that hits takes no lock and writes
+// nothing. A dead object's record stays in the table, so that its handle is
+// known to be dead and so that the next object at that address can move in
+// without a lock. Lock::kTable guards only the links.
+
+#ifndef CLGUARD_LAYER_OBJECTS_TABLE_H_
+#define CLGUARD_LAYER_OBJECTS_TABLE_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "layer/objects/record.h"
+
+namespace clguard::objects {
+
+// At least this many of the most recent dead addresses are remembered.
+inline constexpr std::size_t kRememberedDead = 65536;
+
+namespace table_internal {
+
+// A mask that belongs to an older, smaller array is always safe to use, so the
+// array is published first and read last.
+extern constinit std::atomic<std::atomic<Record*>*> buckets;
+extern constinit std::atomic<std::size_t> mask;
+
+// Neighbours in a page get neighbouring buckets, which spares a cache miss
+// when a program makes many objects in a row.
+inline std::size_t Hash(const void* key) {
+  const std::uint64_t address = reinterpret_cast<std::uintptr_t>(key);
+  return static_cast<std::size_t>(((address >> 12) * 0x9E3779B97F4A7C15 >> 32) +
+                                  (address >> 6));
+}
+
+inline std::atomic<Record*>& Bucket(const void* key) {
+  const std::size_t index = Hash(key) & mask.load(std::memory_order_acquire);
+  return buckets.load(std::memory_order_acquire)[index];
+}
+
+Record* FindLocked(const void* key);
+
+}  // namespace table_internal
+
+// May miss while another thread moves records between chains.
+inline Record* Peek(const void* key) {
+  // Acquire pairs with the store that linked each record.
+  Record* record = table_internal::Bucket(key).load(std::memory_order_acquire);
+  while (record != nullptr && record->key() != key) [[unlikely]] {
+      record = record->next.load(std::memory_order_acquire);
+    }
+  return record;
+}
+
+inline Record* Find(const void* key) {
+  Record* record = Peek(key);
+  return record != nullptr ? record : table_internal::FindLocked(key);
+}
+
+struct Claimed {
+  Record* record;
+  // True: in Life::kUnused, for the caller to fill in. False: the layer still
+  // has a reference to an object at this address, and this is its record.
+  bool fresh;
+};
+
+// Throws std::bad_alloc.
+Claimed Claim(const void* key);
+
+// Takes no lock. Visits unused records too.
+void ForEachRecord(absl::FunctionRef<void(Record&)> visit);
+
+}  // namespace clguard::objects
+
+#endif  // CLGUARD_LAYER_OBJECTS_TABLE_H_
