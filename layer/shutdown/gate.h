@@ -1,0 +1,145 @@
+// Every call and callback passes this gate, which lets the shutdown sequence
+// see who is inside a driver, hold threads back, and turn calls away.
+
+#ifndef CLGUARD_LAYER_SHUTDOWN_GATE_H_
+#define CLGUARD_LAYER_SHUTDOWN_GATE_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "layer/platform/threads.h"
+
+namespace clguard::shutdown {
+
+enum class Phase : std::uint8_t {
+  kRunning,
+  kDraining,   // Other threads wait at the gate.
+  kOutliving,  // The program's destructors are running.
+  kClosed,     // No call reaches a driver again.
+  // The driver may be half gone or in mid-call. Retains and releases succeed
+  // without it, and other calls go to it as they would with no layer.
+  kBypass,
+  kForwardAll,    // Observe mode, when the records cannot be trusted.
+  kChildExit,     // A forked child, which has none of the driver's threads.
+  kObservedLate,  // Observe mode, once the driver's exit handlers are due.
+};
+
+enum class CallClass : std::uint8_t { kCount, kQuery, kWait, kOther };
+enum class Verdict : std::uint8_t { kProceed, kForward, kSucceed, kFail };
+
+// Written only by its own thread. One per cache line.
+struct alignas(64) ThreadState {
+  std::atomic<std::uint32_t> depth = 0;  // Calls and callbacks in progress.
+  // In a wait that only the program can end, by setting a user event.
+  std::atomic<bool> gated = false;
+  std::atomic<bool> taken = true;
+  bool drivers_own = false;  // It has run a callback outside any call.
+  bool exiting = false;
+  std::uint32_t chores_seen = 0;
+  ThreadState* next = nullptr;
+};
+
+namespace gate_internal {
+
+// Zero while there is nothing to do at the gate. Otherwise a phase and flags.
+extern constinit std::atomic<std::uint32_t> attention;
+extern constinit thread_local ThreadState* current CLGUARD_FAST_TLS;
+
+[[gnu::cold]] ThreadState& Enroll();
+[[gnu::cold]] Verdict Admit(ThreadState& thread, const char* call, CallClass);
+[[gnu::cold]] void Dismiss(ThreadState& thread);
+
+}  // namespace gate_internal
+
+// Whether calls need no more than checking and counting. Relaxed, because
+// SetPhase fences all threads.
+inline bool IsCalm() {
+  return gate_internal::attention.load(std::memory_order_relaxed) == 0;
+}
+
+inline ThreadState& ThisThread() {
+  ThreadState* const thread = gate_internal::current;
+  return thread != nullptr ? *thread : gate_internal::Enroll();
+}
+
+// One call of the program's. A thread stores its depth and then reads the
+// phase; SetPhase stores the phase, fences every thread, and only then are the
+// depths read. So one side always sees the other, at no cost to this one.
+class Visit {
+ public:
+  Visit() : thread_(ThisThread()) { Add(1); }
+  ~Visit() {
+    Add(-1);
+    if (!IsCalm()) [[unlikely]] {
+      gate_internal::Dismiss(thread_);
+    }
+  }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+
+  Verdict Admit(const char* call, CallClass call_class) {
+    return IsCalm() ? Verdict::kProceed
+                    : gate_internal::Admit(thread_, call, call_class);
+  }
+
+ private:
+  void Add(int step) {
+    // Release: whoever sees this thread outside also sees what it did inside.
+    thread_.depth.store(thread_.depth.load(std::memory_order_relaxed) +
+                            static_cast<std::uint32_t>(step),
+                        std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  ThreadState& thread_;
+};
+
+// One callback from a driver. Never held back.
+class CallbackVisit {
+ public:
+  CallbackVisit();
+  ~CallbackVisit() { --thread_.depth; }
+  CallbackVisit(const CallbackVisit&) = delete;
+  CallbackVisit& operator=(const CallbackVisit&) = delete;
+
+  // False once the program's state is gone.
+  bool MayRun() const;
+
+ private:
+  ThreadState& thread_;
+};
+
+Phase CurrentPhase();
+void SetPhase(Phase phase);
+// Returns false if the phase was not `from`.
+bool ChangePhase(Phase from, Phase to);
+
+void MuteCallbacks();
+
+// Sends every retain and release through the gate.
+void ObserveAllCalls();
+
+// Makes this the thread that the gate never holds.
+void BecomeExitingThread();
+bool IsExitingThread();
+bool ExitHasBegun();
+
+// Threads that waited out the drain go on when the exiting thread waits for
+// something, perhaps for them, or else at this time.
+void HoldDrainedThreadsUntil(platform::Clock::time_point time);
+// Threads that met the closed gate get their error at this time.
+void ParkThreadsUntil(platform::Clock::time_point time);
+
+enum class Gated : std::uint8_t { kCount, kIgnore };
+bool OthersInside(Gated gated);
+
+// In a forked child.
+void ForgetOtherThreads();
+
+// Has each of the program's threads call `chore` as it leaves its next call,
+// until one returns true.
+void RequestChore(bool (*chore)());
+
+}  // namespace clguard::shutdown
+
+#endif  // CLGUARD_LAYER_SHUTDOWN_GATE_H_
