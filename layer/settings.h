@@ -21,6 +21,10 @@ inline constexpr Duration kForever = std::chrono::hours(24 * 365 * 100);
 
 inline constexpr std::string_view kSettingPrefix = "CLGUARD_";
 
+// The two values of `log` that are not paths.
+inline constexpr std::string_view kLogStderr = "stderr";
+inline constexpr std::string_view kLogOff = "off";
+
 // Not a setting: `clguard run` names an existing file here, and the layer
 // appends a byte to it when a loader starts it.
 inline constexpr std::string_view kLoadedFileVariable = "CLGUARD_LOADED_FILE";

@@ -1,9 +1,27 @@
-add_library(clguard SHARED entry.cc)
+# The layer itself. Each folder may use only those before it.
+add_subdirectory(platform)
+add_subdirectory(report)
+add_subdirectory(objects)
+add_subdirectory(shutdown)
+add_subdirectory(api)
+
+add_library(clguard SHARED c_api.cc entry.cc startup.cc)
 add_library(clguard::clguard ALIAS clguard)
-target_link_libraries(clguard PRIVATE clguard_settings)
+target_link_libraries(clguard PRIVATE clguard_api absl::strings)
+target_compile_definitions(clguard PRIVATE CLGUARD_BUILDING)
 target_include_directories(clguard INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(clguard PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CLGUARD_BUILD_LIBDIR}
   RUNTIME_OUTPUT_DIRECTORY ${CLGUARD_BUILD_LIBDIR})
+
+# nodelete: drivers keep pointers to its callbacks, and exit handlers run it.
+# Bsymbolic: two copies in a process must not resolve to each other.
+target_link_options(clguard PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map
+  LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic
+  LINKER:--gc-sections LINKER:--as-needed)
+if(CLGUARD_ABSEIL_SOURCE AND NOT CLGUARD_SANITIZE)
+  target_link_options(clguard PRIVATE -static-libstdc++ -static-libgcc)
+endif()

@@ -1,0 +1,16 @@
+add_library(clguard_api STATIC
+  allocation_rules.cc
+  callback_rules.cc
+  callbacks.cc
+  count_rules.cc
+  create_rules.cc
+  dispatch.cc
+  enqueue_rules.cc
+  extensions.cc
+  handle_checks.cc
+  kernel_rules.cc
+  plugins.cc
+  query_rules.cc
+  relay.cc
+  wait_rules.cc)
+target_link_libraries(clguard_api PUBLIC clguard_shutdown)

@@ -1,0 +1,118 @@
+#include "layer/api/allocation_rules.h"
+
+#include <vector>
+
+#include "layer/api/count_rules.h"
+#include "layer/api/enqueue_rules.h"
+#include "layer/report/log.h"
+
+namespace clguard::api {
+namespace {
+
+using objects::Hold;
+using objects::Kind;
+using objects::Record;
+using objects::Standing;
+
+objects::Judgement JudgePointer(const void* pointer) {
+  if (pointer == nullptr) return {Standing::kUnknown, nullptr};
+  return objects::Judge(objects::AllocationKey(pointer), Kind::kAllocation);
+}
+
+// The driver frees it, at the program's own request.
+bool HandOver(Record& allocation) {
+  if (objects::options.stack_when_released()) {
+    allocation.released.Set(report::CaptureStack());
+  }
+  return objects::Disown(allocation);
+}
+
+}  // namespace
+
+cl_int FreeAllocation(const char* call, cl_context context, void* pointer,
+                      Waits waits, absl::FunctionRef<cl_int()> forward) {
+  const objects::Judgement judgement = JudgePointer(pointer);
+  if (judgement.standing != Standing::kLive) {
+    const auto status = OnSurplusRelease(call, judgement, Kind::kAllocation);
+    if (status) return *status;
+  }
+  Record* const record = judgement.record;
+  if (judgement.standing != Standing::kLive ||
+      record->context()->key() != context) {
+    const cl_int error = CheckHandle(call, context, Kind::kContext);
+    return error != CL_SUCCESS ? error : forward();
+  }
+
+  if (waits == Waits::kNo) {
+    if (objects::IsInUse(*record)) {
+      Blame(report::FindingKind::kFreeInUse, call, *record, Kind::kAllocation,
+            "is still used by a queued command",
+            "will free it when that has finished");
+    }
+    // The last command to let go frees it.
+    if (record->Load().holds != 0) {
+      objects::Release(*record, Kind::kAllocation);
+      return CL_SUCCESS;
+    }
+  }
+  // The hold keeps the record, though not the memory, until the end.
+  const Hold hold(record);
+  if (!hold || !HandOver(*record)) return CL_SUCCESS;  // Another thread won.
+  const cl_int status = forward();
+  objects::LeaveParents(*record);
+  return status;
+}
+
+cl_int EnqueueFree::Run(EnqueueFreeCall call, cl_command_queue queue,
+                        cl_uint count, void** pointers, FreeCallback callback,
+                        void* data, cl_uint wait_count,
+                        const cl_event* wait_list, cl_event* event) {
+  // With a callback the driver frees nothing; the callback may call clSVMFree.
+  const bool frees = callback == nullptr && pointers != nullptr;
+  std::vector<void*> kept;
+  std::vector<Hold> freed;
+  cl_int error = CL_SUCCESS;
+  if (frees && report::Attempt([&] {
+        kept.assign(pointers, pointers + count);
+        freed.reserve(count);
+      })) {
+    std::erase_if(kept, [&](void* pointer) {
+      const objects::Judgement judgement = JudgePointer(pointer);
+      if (judgement.standing == Standing::kLive) {
+        freed.emplace_back(judgement.record);
+        return false;
+      }
+      const auto status =
+          OnSurplusRelease(call.name, judgement, Kind::kAllocation);
+      if (status.value_or(CL_SUCCESS) != CL_SUCCESS) error = *status;
+      return status.has_value();
+    });
+    if (error != CL_SUCCESS) return error;
+    if (kept.empty() && count != 0) {
+      // The program still expects a command, with its event.
+      using Marker =
+          Call<cl_int, cl_command_queue, cl_uint, const cl_event*, cl_event*>;
+      return Enqueue<>::Run(
+          Marker{call.name, objects::next.clEnqueueMarkerWithWaitList}, queue,
+          wait_count, wait_list, event);
+    }
+    if (kept.size() != count) {
+      count = static_cast<cl_uint>(kept.size());
+      pointers = kept.data();
+    }
+  }
+
+  const objects::CallbackId id =
+      Wrap(call.name, Trigger::kCommand, objects::Known(queue), callback, data);
+  const cl_int status = Enqueue<>::Run(call, queue, count, pointers, callback,
+                                       data, wait_count, wait_list, event);
+  AfterRegistering(id, status);
+  for (const Hold& allocation : freed) {
+    if (status == CL_SUCCESS && allocation && HandOver(*allocation)) {
+      objects::LeaveParents(*allocation);
+    }
+  }
+  return status;
+}
+
+}  // namespace clguard::api

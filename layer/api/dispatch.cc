@@ -1,0 +1,97 @@
+#include "layer/api/dispatch.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "layer/api/allocation_rules.h"
+#include "layer/api/callback_rules.h"
+#include "layer/api/count_rules.h"
+#include "layer/api/enqueue_rules.h"
+#include "layer/api/extensions.h"
+#include "layer/api/query_rules.h"
+#include "layer/api/wait_rules.h"
+
+namespace clguard::api {
+namespace {
+
+using objects::Dispatch;
+using objects::next;
+
+constinit Dispatch own{};
+
+template <auto kMember, Name kName, class Rule, class R, class... A>
+[[gnu::noinline]] R CL_API_CALL Intercepted(A... args) {
+  return Intercept<Rule>(Call<R, A...>{kName.text, next.*kMember}, args...);
+}
+
+template <auto kMember, Name kName, class Rule, class T>
+cl_int CL_API_CALL WithShortcut(T handle) {
+  if (shutdown::IsCalm() && Rule::Shortcut(handle)) [[likely]] {
+    return CL_SUCCESS;
+  }
+  return Intercepted<kMember, kName, Rule, cl_int>(handle);
+}
+
+template <auto kMember, Name kName, class Rule, class R, class... A>
+void Install(R(CL_API_CALL*& slot)(A...)) {
+  if (next.*kMember == nullptr) {
+    slot = nullptr;
+  } else if constexpr (requires(A... args) { Rule::Shortcut(args...); }) {
+    slot = WithShortcut<kMember, kName, Rule, A...>;
+  } else {
+    slot = Intercepted<kMember, kName, Rule, R, A...>;
+  }
+}
+
+// A slot of another OS.
+template <auto kMember, Name kName, class Rule>
+void Install(void*& /*slot*/) {}
+
+// Older headers have no name for the last slot.
+using SuggestWorkSize = Call<cl_int, cl_command_queue, cl_kernel, cl_uint,
+                             const size_t*, const size_t*, size_t*>;
+
+decltype(SuggestWorkSize::function)& LastSlot(Dispatch& table) {
+  static_assert(sizeof table >= kSlotCount * sizeof(void*));
+  return reinterpret_cast<decltype(SuggestWorkSize::function)*>(
+      &table)[kSlotCount - 1];
+}
+
+template <class... A>
+cl_int CL_API_CALL InterceptedLast(A... args) {
+  return Intercept<Query>(
+      SuggestWorkSize{"clGetKernelSuggestedLocalWorkSize", LastSlot(next)},
+      args...);
+}
+
+}  // namespace
+
+bool SetTarget(const cl_icd_dispatch& target, cl_uint count) {
+  Dispatch copy{};
+  std::memcpy(static_cast<void*>(&copy), &target,
+              std::min(count, kSlotCount) * sizeof(void*));
+  if (copy.clGetPlatformIDs == nullptr || copy.clGetPlatformInfo == nullptr ||
+      copy.clFinish == nullptr || copy.clFinish == own.clFinish) {
+    return false;
+  }
+  next = copy;
+#define CLGUARD_ENTRY(name, ...) \
+  Install<&cl_icd_dispatch::name, #name, __VA_ARGS__>(own.name);
+#include "layer/api/entry_points.def"
+#undef CLGUARD_ENTRY
+  LastSlot(own) = nullptr;
+  if (LastSlot(next) != nullptr) LastSlot(own) = InterceptedLast;
+  return true;
+}
+
+const cl_icd_dispatch& OwnTable() { return own; }
+
+void* OwnEntry(std::string_view name) {
+#define CLGUARD_ENTRY(member, ...) \
+  if (name == #member) return reinterpret_cast<void*>(own.member);
+#include "layer/api/entry_points.def"
+#undef CLGUARD_ENTRY
+  return nullptr;
+}
+
+}  // namespace clguard::api

@@ -1,0 +1,27 @@
+// The layer's dispatch table.
+
+#ifndef CLGUARD_LAYER_API_DISPATCH_H_
+#define CLGUARD_LAYER_API_DISPATCH_H_
+
+#include <string_view>
+
+#include "layer/objects/drivers.h"
+
+namespace clguard::api {
+
+// Up to and including OpenCL 3.1's one addition.
+inline constexpr cl_uint kSlotCount = 150;
+
+// Takes `count` slots of `target` as the way to the drivers. Returns false, and
+// changes nothing, if they lack OpenCL 1.0 or lead back into this layer.
+bool SetTarget(const cl_icd_dispatch& target, cl_uint count);
+
+// Has a null slot wherever the target does.
+const cl_icd_dispatch& OwnTable();
+
+// The function in this layer's table with that name, or null.
+void* OwnEntry(std::string_view name);
+
+}  // namespace clguard::api
+
+#endif  // CLGUARD_LAYER_API_DISPATCH_H_

@@ -1,0 +1,109 @@
+#include "layer/api/enqueue_rules.h"
+
+#include <cstring>
+#include <vector>
+
+#include "layer/api/callbacks.h"
+#include "layer/report/log.h"
+
+namespace clguard::api {
+namespace {
+
+// A native kernel gets only a copy of its argument block, so the callback's
+// number travels in front of that. This size keeps the block's alignment.
+constexpr std::size_t kHeaderSize = 128;
+
+struct Header {
+  objects::CallbackId id;
+  bool has_block;
+};
+
+void CL_CALLBACK RunNativeKernel(void* copy) {
+  Header header{};
+  std::memcpy(&header, copy, sizeof header);
+  RunCallback(reinterpret_cast<void*>(header.id), [&](const Callback& kernel) {
+    reinterpret_cast<NativeKernel>(kernel.function)(
+        header.has_block ? static_cast<char*>(copy) + kHeaderSize : nullptr);
+  });
+}
+
+}  // namespace
+
+cl_int LaunchNative::Run(
+    Call<cl_int, cl_command_queue, NativeKernel, void*, std::size_t, cl_uint,
+         const cl_mem*, const void**, cl_uint, const cl_event*, cl_event*>
+        call,
+    cl_command_queue queue, NativeKernel function, void* block,
+    std::size_t size, cl_uint mem_count, const cl_mem* mems,
+    const void** mem_places, cl_uint wait_count, const cl_event* wait_list,
+    cl_event* event) {
+  // The driver must see invalid arguments as they are.
+  const bool valid = (block != nullptr) == (size != 0) &&
+                     (mem_count != 0) == (mem_places != nullptr) &&
+                     (block != nullptr || mem_count == 0);
+  std::vector<char> framed;
+  std::vector<const void*> places;
+  objects::CallbackId id = 0;
+  if (valid && report::Attempt([&] {
+        framed.resize(kHeaderSize + size);
+        places.reserve(mem_count);
+      })) {
+    id = AddCallback(call.name, Trigger::kCommand, nullptr,
+                     reinterpret_cast<void*>(function), nullptr);
+  }
+  if (id != 0) {
+    const Header header{id, block != nullptr};
+    std::memcpy(framed.data(), &header, sizeof header);
+    char* const copy = framed.data() + kHeaderSize;
+    std::copy_n(static_cast<const char*>(block), size, copy);
+    for (const void* place : std::span(mem_places, mem_count)) {
+      places.push_back(copy + (static_cast<const char*>(place) -
+                               static_cast<const char*>(block)));
+    }
+    function = RunNativeKernel;
+    block = framed.data();
+    size = framed.size();
+    if (mem_count != 0) mem_places = places.data();
+  }
+  const cl_int status = Enqueue<kNowhere, Gives::kResults>::Run(
+      call, queue, function, block, size, mem_count, mems, mem_places,
+      wait_count, wait_list, event);
+  AfterRegistering(id, status);
+  return status;
+}
+
+cl_int LaunchCommandBuffer::Run(
+    Call<cl_int, cl_uint, const cl_command_queue*, objects::CommandBuffer,
+         cl_uint, const cl_event*, cl_event*>
+        call,
+    cl_uint queue_count, const cl_command_queue* queues,
+    objects::CommandBuffer buffer, cl_uint wait_count,
+    const cl_event* wait_list, cl_event* event) {
+  // With no list, it runs on the queues that it was recorded for.
+  std::vector<cl_command_queue> targets;
+  report::Attempt([&] {
+    const objects::Record* const record = objects::Known(buffer);
+    if (queues != nullptr) {
+      targets.assign(queues, queues + queue_count);
+    } else if (record != nullptr) {
+      for (const objects::Record* queue :
+           record->details<objects::ParentDetails>()->parents) {
+        targets.push_back(objects::HandleOf<cl_command_queue>(*queue));
+      }
+    }
+  });
+  const auto prepare = [](objects::Command& command) -> cl_int {
+    command.HasResults();
+    return CL_SUCCESS;
+  };
+  cl_int status = CL_SUCCESS;
+  Submit(call, targets.empty() ? nullptr : targets.front(), false, prepare,
+         status, queue_count, queues, buffer, wait_count, wait_list, event);
+  for (std::size_t i = 1; status == CL_SUCCESS && i < targets.size(); ++i) {
+    objects::Command(targets[i], {wait_list, wait_count}, nullptr, false)
+        .Commit();
+  }
+  return status;
+}
+
+}  // namespace clguard::api

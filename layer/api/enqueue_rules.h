@@ -1,0 +1,168 @@
+// Calls that put a command in a queue.
+
+#ifndef CLGUARD_LAYER_API_ENQUEUE_RULES_H_
+#define CLGUARD_LAYER_API_ENQUEUE_RULES_H_
+
+#include "layer/api/call.h"
+#include "layer/api/kernel_rules.h"
+#include "layer/objects/command.h"
+#include "layer/objects/mappings.h"
+#include "layer/platform/exit_hooks.h"
+#include "layer/shutdown/user_events.h"
+
+namespace clguard::api {
+
+inline constexpr int kNowhere = -1;
+
+// Tells the command about the argument at a position, if it is memory.
+template <int kIndex, class... A>
+void NoteMemory(objects::Command& command, A... args) {
+  using T = TypeAt<kIndex, A...>;
+  if constexpr (std::is_same_v<T, cl_mem>) {
+    command.Uses(objects::Known(At<kIndex>(args...)));
+  } else if constexpr (std::is_same_v<T, const cl_mem*>) {
+    for (cl_mem mem : ArrayAt<kIndex>(args...)) {
+      command.Uses(objects::Known(mem));
+    }
+  }
+}
+
+// Runs any enqueue. The signature shows the wait list, the event and the memory
+// objects; `prepare(command)` adds the rest and may return an error.
+template <class R, class... A>
+R Submit(Call<R, A...> call, cl_command_queue queue, bool blocking,
+         auto prepare, cl_int& status, A... args) {
+  constexpr int kWaitListAt = kPositionOf<const cl_event*, A...>;
+  constexpr int kEventAt = kPositionOf<cl_event*, A...>;
+  std::span<const cl_event> wait_list;
+  cl_event* event = nullptr;
+  if constexpr (kWaitListAt >= 0) wait_list = ArrayAt<kWaitListAt>(args...);
+  if constexpr (kEventAt >= 0) event = At<kEventAt>(args...);
+
+  objects::Command command(queue, wait_list, event, blocking);
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    (NoteMemory<kIndex>(command, args...), ...);
+  }
+  (std::make_integer_sequence<int, sizeof...(A)>());
+  status = prepare(command);
+  if (status != CL_SUCCESS) return Answer<R>(status, args...);
+  if constexpr (kEventAt >= 0) At<kEventAt>(args...) = command.EventParameter();
+
+  const shutdown::GatedWait wait(
+      call.name, blocking ? command.Gates() : std::vector<objects::Hold>());
+  R result = CallForStatus(status, call, args...);
+  // Many drivers allocate a buffer's memory at its first use.
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE && objects::EvictAll()) {
+    result = CallForStatus(status, call, args...);
+  }
+  if (status == CL_SUCCESS) command.Commit();
+  if (blocking) shutdown::AfterWait();
+  return result;
+}
+
+inline constexpr auto kNothingMore = [](objects::Command&) -> cl_int {
+  return CL_SUCCESS;
+};
+
+enum class Gives : bool { kNothing, kResults };
+
+// The positions are those of the blocking flag, and of pointers that the
+// command reads or writes through after the call has returned.
+template <int kBlockingAt = kNowhere, Gives kGives = Gives::kNothing,
+          int... kPointerAt>
+struct Enqueue : Plain {
+  template <class R, class... A>
+  static R Run(Call<R, A...> call, A... args) {
+    cl_int status = CL_SUCCESS;
+    bool blocking = false;
+    if constexpr (kBlockingAt != kNowhere) {
+      blocking = At<kBlockingAt>(args...) != CL_FALSE;
+    }
+    if (kGives == Gives::kResults && !blocking) {
+      // The target may be a static that the program made just now.
+      platform::RearmExitWatch(platform::Rearm::kIfCheap);
+    }
+    const auto prepare = [&](objects::Command& command) -> cl_int {
+      (command.Touches(At<kPointerAt>(args...)), ...);
+      if (kGives == Gives::kResults) command.HasResults();
+      return CL_SUCCESS;
+    };
+    return Submit(call, At<0>(args...), blocking, prepare, status, args...);
+  }
+};
+
+template <int kPointerAt, int kBlockingAt = 2>
+using Read = Enqueue<kBlockingAt, Gives::kResults, kPointerAt>;
+template <int kPointerAt, int kBlockingAt = 2>
+using Write = Enqueue<kBlockingAt, Gives::kNothing, kPointerAt>;
+// Commands on SVM or USM.
+using Copy = Enqueue<1, Gives::kResults, 2, 3>;
+using Touch = Enqueue<kNowhere, Gives::kNothing, 1>;
+
+struct Map : Plain {
+  static void* Run(auto call, cl_command_queue queue, cl_mem mem,
+                   auto... args) {
+    void* const pointer = Enqueue<2>::Run(call, queue, mem, args...);
+    objects::Record* const queue_record = objects::Known(queue);
+    objects::Record* const mem_record = objects::Known(mem);
+    if (pointer != nullptr && queue_record && mem_record) {
+      objects::AddMapping(*mem_record, pointer, *queue_record);
+    }
+    return pointer;
+  }
+};
+
+struct Unmap : Plain {
+  static cl_int Run(auto call, cl_command_queue queue, cl_mem mem,
+                    void* pointer, auto... args) {
+    const objects::Record* const record = objects::Known(mem);
+    const cl_int status = Enqueue<>::Run(call, queue, mem, pointer, args...);
+    if (status == CL_SUCCESS && record)
+      objects::RemoveMapping(*record, pointer);
+    return status;
+  }
+};
+
+struct Launch : Plain {
+  static cl_int Run(auto call, cl_command_queue queue, cl_kernel kernel,
+                    auto... args) {
+    objects::Record* const record = objects::Known(kernel);
+    const auto prepare = [&](objects::Command& command) {
+      return record ? PrepareLaunch(call.name, *record, command) : CL_SUCCESS;
+    };
+    cl_int status = CL_SUCCESS;
+    Submit(call, queue, false, prepare, status, queue, kernel, args...);
+    if (status == CL_SUCCESS && record && !record->Has(objects::kUsed)) {
+      record->Mark(objects::kUsed);
+      shutdown::AfterFirstLaunch();
+    }
+    return status;
+  }
+};
+
+using NativeKernel = void(CL_CALLBACK*)(void*);
+
+struct LaunchNative : Plain {
+  static cl_int Run(
+      Call<cl_int, cl_command_queue, NativeKernel, void*, std::size_t, cl_uint,
+           const cl_mem*, const void**, cl_uint, const cl_event*, cl_event*>
+          call,
+      cl_command_queue queue, NativeKernel function, void* block,
+      std::size_t size, cl_uint mem_count, const cl_mem* mems,
+      const void** mem_places, cl_uint wait_count, const cl_event* wait_list,
+      cl_event* event);
+};
+
+struct LaunchCommandBuffer : Plain {
+  static cl_int Run(
+      Call<cl_int, cl_uint, const cl_command_queue*, objects::CommandBuffer,
+           cl_uint, const cl_event*, cl_event*>
+          call,
+      cl_uint queue_count, const cl_command_queue* queues,
+      objects::CommandBuffer buffer, cl_uint wait_count,
+      const cl_event* wait_list, cl_event* event);
+};
+
+}  // namespace clguard::api
+
+#endif  // CLGUARD_LAYER_API_ENQUEUE_RULES_H_

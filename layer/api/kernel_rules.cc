@@ -1,0 +1,182 @@
+#include "layer/api/kernel_rules.h"
+
+#include <array>
+#include <string_view>
+
+#include "absl/strings/str_format.h"
+#include "layer/objects/allocations.h"
+#include "layer/report/log.h"
+
+namespace clguard::api {
+namespace {
+
+using objects::Kind;
+using objects::next;
+using objects::Record;
+using objects::Standing;
+
+// Whether the kernel's parameter takes a handle of this kind, as opposed to a
+// number that happens to have the same bits. False if that cannot be told.
+// May leave a buffer parameter null.
+bool TakesHandle(const Record& kernel, cl_uint index, Kind kind) {
+  auto* const handle = objects::HandleOf<cl_kernel>(kernel);
+  const auto ask = [&](cl_kernel_arg_info name, auto& answer) {
+    return DriverOf(kernel).version >= 120 &&
+           next.clGetKernelArgInfo(handle, index, name, sizeof answer, &answer,
+                                   nullptr) == CL_SUCCESS;
+  };
+  if (kind != Kind::kMem) {
+    std::array<char, 256> type{};
+    return ask(CL_KERNEL_ARG_TYPE_NAME, type) &&
+           std::string_view(type.data()) ==
+               (kind == Kind::kSampler ? "sampler_t" : "queue_t");
+  }
+  if (cl_kernel_arg_address_qualifier space = 0;
+      ask(CL_KERNEL_ARG_ADDRESS_QUALIFIER, space)) {
+    return space == CL_KERNEL_ARG_ADDRESS_GLOBAL ||
+           space == CL_KERNEL_ARG_ADDRESS_CONSTANT;
+  }
+  // Most drivers keep that information only on request. But a buffer may be
+  // null, and a number may not.
+  return !objects::options.observing() &&
+         next.clSetKernelArg(handle, index, sizeof(cl_mem), nullptr) ==
+             CL_SUCCESS;
+}
+
+// The buffer of an argument has a count of zero, or its record was reused.
+cl_int CheckReleasedArgument(const char* call, const Record& kernel,
+                             cl_uint index, Binding& binding) {
+  Record& mem = *binding.record();
+  const bool same = mem.generation() == binding.generation();
+  const void* const handle = binding.handle();
+  if (same && objects::Judge(handle, Kind::kMem).standing == Standing::kKept) {
+    return CL_SUCCESS;
+  }
+  // In quarantine it is still whole, and the launch can go ahead.
+  const objects::Hold whole(same && !mem.Has(objects::kPlaceholder) ? &mem
+                                                                    : nullptr);
+  if (!TakesHandle(kernel, index, Kind::kMem)) {
+    binding.Set(nullptr, nullptr);
+    return CL_SUCCESS;
+  }
+  const bool observing = objects::options.observing();
+  if (whole && !observing) {
+    next.clSetKernelArg(objects::HandleOf<cl_kernel>(kernel), index,
+                        sizeof handle, &handle);
+  }
+  report::Attempt([&] {
+    report::Report(
+        {.kind = report::FindingKind::kUseAfterRelease,
+         .call = call,
+         .object = Info(same ? mem.type() : Type::kBuffer).name,
+         .handle = handle,
+         .what = absl::StrFormat(
+             "was released while kernel argument %d still names it", index),
+         .action = observing ? "forwarded the call"
+                   : whole
+                       ? "launched the kernel, as the memory was still there"
+                       : "refused the launch",
+         .made = same ? mem.made() : report::kNoStack,
+         .released = same ? mem.released() : report::kNoStack});
+  });
+  return whole || observing ? CL_SUCCESS : CL_INVALID_KERNEL_ARGS;
+}
+
+}  // namespace
+
+void RegisterKernel(cl_kernel kernel, Record* program, const Record* original) {
+  objects::Birth birth{Type::kKernel, kernel, program};
+  report::Attempt([&] {
+    auto details = std::make_unique<KernelDetails>(objects::Query<cl_uint>(
+        next.clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS));
+    for (cl_uint index = 0; Binding & copy : details->arguments) {
+      if (const Binding* binding = BindingOf(original, index++)) {
+        copy.Set(binding->record(), binding->handle());
+        copy.generation.Set(binding->generation());
+      }
+    }
+    if (original != nullptr && original->details<KernelDetails>() != nullptr) {
+      details->indirect = original->details<KernelDetails>()->indirect;
+    }
+    birth.details = std::move(details);
+  });
+  objects::Register(std::move(birth));
+}
+
+cl_int CheckStaleArgument(const char* call, cl_kernel kernel, cl_uint index,
+                          Record& object) {
+  const Kind kind = Info(object.type()).kind;
+  const Record* const record = objects::Known(kernel);
+  if (record == nullptr ||
+      (kind != Kind::kMem && kind != Kind::kSampler && kind != Kind::kQueue)) {
+    return CL_SUCCESS;
+  }
+  const objects::Judgement judgement = objects::Judge(object.key(), kind);
+  if (judgement.standing != Standing::kDead ||
+      !TakesHandle(*record, index, kind)) {
+    return CL_SUCCESS;
+  }
+  const cl_int error = JudgeUse(call, judgement, kind);
+  // A program that ignores the error must not launch with a null or an older
+  // buffer in this one's place. An old generation marks it as gone.
+  if (Binding* binding = BindingOf(record, index);
+      binding && kind == Kind::kMem) {
+    binding->Set(&object, object.key());
+    binding->generation.Set(object.generation() - 1);
+  }
+  return error != CL_SUCCESS && kind == Kind::kQueue ? CL_INVALID_DEVICE_QUEUE
+                                                     : error;
+}
+
+void BindPointer(cl_kernel kernel, cl_uint index, const void* pointer) {
+  if (Binding* binding = BindingOf(objects::Known(kernel), index)) {
+    binding->Set(objects::AllocationAt(pointer), nullptr);
+  }
+}
+
+void BindIndirect(cl_kernel kernel, cl_uint name, std::size_t size,
+                  const void* value) {
+  constexpr cl_uint kSvmPointersArm = 0x40B8;
+  constexpr cl_uint kUsmPointersIntel = 0x4203;
+  const Record* const record = objects::Known(kernel);
+  auto* const details = record ? record->details<KernelDetails>() : nullptr;
+  if (details == nullptr ||
+      (name != CL_KERNEL_EXEC_INFO_SVM_PTRS && name != kSvmPointersArm &&
+       name != kUsmPointersIntel)) {
+    return;
+  }
+  details->indirect.clear();
+  report::Attempt([&] {
+    for (const void* pointer :
+         std::span(static_cast<const void* const*>(value),
+                   value != nullptr ? size / sizeof(void*) : 0)) {
+      if (Record* allocation = objects::AllocationAt(pointer)) {
+        details->indirect.emplace_back(*allocation);
+      }
+    }
+  });
+}
+
+cl_int PrepareLaunch(const char* call, Record& kernel,
+                     objects::Command& command) {
+  command.HasResults();
+  auto* const details = kernel.details<KernelDetails>();
+  if (details == nullptr) return CL_SUCCESS;
+  for (cl_uint index = 0; index < details->arguments.size(); ++index) {
+    Binding& binding = details->arguments[index];
+    Record* const object = binding.record();
+    if (object == nullptr) continue;
+    const bool same = object->generation() == binding.generation();
+    if ((!same || object->Load().count == 0) && binding.handle()) [[unlikely]] {
+      const cl_int error = CheckReleasedArgument(call, kernel, index, binding);
+      if (error != CL_SUCCESS) return error;
+    }
+    if (same) command.Uses(object);
+  }
+  for (const objects::WeakRef& allocation : details->indirect) {
+    command.Uses(allocation.get());
+  }
+  return CL_SUCCESS;
+}
+
+}  // namespace clguard::api

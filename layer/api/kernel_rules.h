@@ -1,0 +1,146 @@
+// Kernels and their arguments. An argument does not keep what it names, so the
+// layer remembers each one and looks again at the launch.
+
+#ifndef CLGUARD_LAYER_API_KERNEL_RULES_H_
+#define CLGUARD_LAYER_API_KERNEL_RULES_H_
+
+#include <cstring>
+#include <vector>
+
+#include "layer/api/create_rules.h"
+#include "layer/objects/command.h"
+
+namespace clguard::api {
+
+// A memory object or an allocation that a kernel will use.
+struct Binding {
+  void Set(objects::Record* object, const void* value) {
+    record.Set(object);
+    if (object == nullptr) return;
+    generation.Set(object->generation());
+    handle.Set(value);
+  }
+
+  objects::Relaxed<objects::Record*> record;
+  objects::Relaxed<std::uint32_t> generation;
+  objects::Relaxed<const void*> handle;  // Null for an allocation.
+};
+
+struct KernelDetails : objects::Details {
+  explicit KernelDetails(std::size_t count) : arguments(count) {}
+
+  std::vector<Binding> arguments;
+  std::vector<objects::WeakRef> indirect;  // From clSetKernelExecInfo.
+};
+
+inline Binding* BindingOf(const objects::Record* kernel, cl_uint index) {
+  auto* const details = kernel ? kernel->details<KernelDetails>() : nullptr;
+  return details != nullptr && index < details->arguments.size()
+             ? &details->arguments[index]
+             : nullptr;
+}
+
+// `original` is the kernel that this one is a clone of, or null.
+void RegisterKernel(cl_kernel kernel, objects::Record* program,
+                    const objects::Record* original);
+
+struct CreateKernel : Plain {
+  static cl_kernel Run(auto call, cl_program program, auto... args) {
+    cl_kernel kernel = CallWithRoom(call, program, args...);
+    if (kernel) RegisterKernel(kernel, objects::Known(program), nullptr);
+    return kernel;
+  }
+};
+
+struct CreateKernels : Plain {
+  static cl_int Run(auto call, cl_program program, auto... args) {
+    cl_int status = CL_SUCCESS;
+    for (cl_kernel kernel : CallForArray(status, call, program, args...)) {
+      RegisterKernel(kernel, objects::Known(program), nullptr);
+    }
+    return status;
+  }
+};
+
+struct CloneKernel : Plain {
+  static cl_kernel Run(auto call, cl_kernel source, cl_int* error) {
+    cl_kernel kernel = CallWithRoom(call, source, error);
+    const objects::Record* original = objects::Known(source);
+    if (kernel != nullptr) {
+      RegisterKernel(kernel, original ? original->parent() : nullptr, original);
+    }
+    return kernel;
+  }
+};
+
+// For argument bytes that equal the address of an object with a count of zero.
+// Returns the call's error, or CL_SUCCESS if they may be passed on.
+[[gnu::cold]] cl_int CheckStaleArgument(const char* call, cl_kernel kernel,
+                                        cl_uint index, objects::Record& object);
+
+struct SetArgument : Plain {
+  static cl_int Run(auto call, cl_kernel kernel, cl_uint index,
+                    std::size_t size, const void* value) {
+    if (size != sizeof(cl_mem)) return call(kernel, index, size, value);
+    const void* handle = nullptr;
+    if (value != nullptr) std::memcpy(&handle, value, sizeof handle);
+    objects::Record* object = objects::Peek(handle);
+    if (object != nullptr) {
+      const objects::State state = object->Load();
+      if (state.count == 0) [[unlikely]] {
+        const cl_int error =
+            CheckStaleArgument(call.name, kernel, index, *object);
+        if (error != CL_SUCCESS) return error;
+      }
+      if (state.kind != objects::Kind::kMem ||
+          state.life == objects::Life::kDead) {
+        object = nullptr;
+      }
+    }
+    const cl_int status = call(kernel, index, size, value);
+    if (status != CL_SUCCESS) return status;
+    if (Binding* binding = BindingOf(objects::Known(kernel), index)) {
+      binding->Set(object, handle);
+    }
+    if (object != nullptr) object->Mark(objects::kArgument);
+    return status;
+  }
+};
+
+void BindPointer(cl_kernel kernel, cl_uint index, const void* pointer);
+
+struct SetPointerArgument : Plain {
+  template <class Pointer>
+  static cl_int Run(auto call, cl_kernel kernel, cl_uint index,
+                    Pointer pointer) {
+    const cl_int status = call(kernel, index, pointer);
+    if (status == CL_SUCCESS) {
+      if constexpr (std::is_pointer_v<Pointer>) {
+        BindPointer(kernel, index, pointer);
+      } else {
+        BindPointer(kernel, index, nullptr);  // An address on the device.
+      }
+    }
+    return status;
+  }
+};
+
+void BindIndirect(cl_kernel kernel, cl_uint name, std::size_t size,
+                  const void* value);
+
+struct SetExecInfo : Plain {
+  static cl_int Run(auto call, auto... args) {
+    const cl_int status = call(args...);
+    if (status == CL_SUCCESS) BindIndirect(args...);
+    return status;
+  }
+};
+
+// Tells the command what the kernel will use. Returns an error if an argument
+// names a buffer that the driver has destroyed.
+cl_int PrepareLaunch(const char* call, objects::Record& kernel,
+                     objects::Command& command);
+
+}  // namespace clguard::api
+
+#endif  // CLGUARD_LAYER_API_KERNEL_RULES_H_
