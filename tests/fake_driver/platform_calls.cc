@@ -150,6 +150,9 @@ void GetDeviceInfo(Call& call, cl_device_id device, cl_device_info name) {
     case CL_DEVICE_LINKER_AVAILABLE:
     case CL_DEVICE_IMAGE_SUPPORT:
       return call.Answer<cl_bool>(CL_TRUE);
+    case CL_DEVICE_EXECUTION_CAPABILITIES:
+      return call.Answer<cl_device_exec_capabilities>(CL_EXEC_KERNEL |
+                                                      CL_EXEC_NATIVE_KERNEL);
     case CL_DEVICE_MEM_BASE_ADDR_ALIGN:
       return call.Answer<cl_uint>(128);
     case CL_DEVICE_MAX_WORK_GROUP_SIZE:
@@ -157,11 +160,9 @@ void GetDeviceInfo(Call& call, cl_device_id device, cl_device_info name) {
     case CL_DEVICE_GLOBAL_MEM_SIZE:
     case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
       return call.Answer<cl_ulong>(settings.memory);
-    case CL_DEVICE_EXECUTION_CAPABILITIES:
-      return call.Answer<cl_bitfield>(CL_EXEC_KERNEL | CL_EXEC_NATIVE_KERNEL);
     case CL_DEVICE_QUEUE_PROPERTIES:
-      return call.Answer<cl_bitfield>(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE |
-                                      CL_QUEUE_PROFILING_ENABLE);
+      return call.Answer<cl_command_queue_properties>(
+          CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE);
     case CL_DEVICE_SVM_CAPABILITIES:
       Require(settings.version >= "2.0", CL_INVALID_VALUE);
       return call.Answer<cl_bitfield>(CL_DEVICE_SVM_COARSE_GRAIN_BUFFER |
