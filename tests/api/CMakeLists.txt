@@ -21,5 +21,12 @@ target_compile_definitions(api_test PRIVATE
   CLGUARDTEST_PLUGIN="$<TARGET_FILE:api_plugin>"
   CLGUARDTEST_SANITIZE="${CLGUARD_SANITIZE}")
 
-gtest_discover_tests(api_test TEST_PREFIX api. NO_PRETTY_VALUES
-  DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS sanitize)
+# A test takes milliseconds, so ctest gets them in a few shards. Run one alone
+# with api_test --gtest_filter=NAME.
+set(slow Messages.AMillionRepeats*)
+foreach(shard RANGE 5)
+  add_test(NAME api.${shard} COMMAND api_test --gtest_brief=1 --gtest_filter=-${slow})
+  set_tests_properties(api.${shard} PROPERTIES LABELS sanitize
+    ENVIRONMENT "GTEST_TOTAL_SHARDS=6;GTEST_SHARD_INDEX=${shard}")
+endforeach()
+add_test(NAME api.repeats COMMAND api_test --gtest_filter=${slow})

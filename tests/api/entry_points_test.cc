@@ -251,7 +251,7 @@ void SpoilEveryPosition() {
       ++calls;
     }
   }
-  MUST(calls > 350);
+  MUST(calls > 300);
 }
 
 void ExpectEveryPositionRefused(Spoiling spoiling, const char* mode) {

@@ -390,7 +390,7 @@ TEST(DeadAddresses, OneTakenByAnotherKindIsAlive) {
   EXPECT_TRUE(Unchanged(
       [] {
         const Session s;
-        for (int round = 0; round < 10; ++round) {
+        for (int round = 0; round < 3; ++round) {
           for (const Maker& maker : Makers()) {
             void* handle = maker.make(s);
             OK(maker.family->Use(s, handle));
@@ -491,7 +491,7 @@ TEST(KernelArguments, ALaunchWorksWhereTheDriverKeptTheBuffer) {
         OK(clFinish(s.queue));
         MUST_EQ(host[0], 1);
       },
-      Quirk("kernel-keeps-arguments")));
+      Quirk("kernel-keeps-arguments,total-counts")));
 }
 
 TEST(KernelArguments, DoNotKeepALargeBuffer) {

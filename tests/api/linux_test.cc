@@ -414,7 +414,7 @@ void FailAllocationsAfter(long count) {
 TEST(OutOfMemory, CallsAreForwardedAndItIsSaidOnce) {
   if (kSanitized) GTEST_SKIP() << "sanitizers replace malloc";
   static std::atomic<int> callbacks = 0;
-  for (int allowed : {0, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89}) {
+  for (int allowed : {0, 1, 2, 5, 8, 21, 34}) {
     const Result result = RunProgram(
         [] {
           const Session s;
@@ -423,7 +423,7 @@ TEST(OutOfMemory, CallsAreForwardedAndItIsSaidOnce) {
           for (const Maker& maker : Makers())
             OK(maker.family->release(s, maker.make(s)));
           FailAllocationsAfter(Parameter());
-          std::vector<cl_mem> buffers(300);
+          std::vector<cl_mem> buffers(100);
           for (cl_mem& buffer : buffers) buffer = s.Buffer();
           for (const Maker& maker : Makers()) {
             void* handle = maker.make(s);

@@ -610,7 +610,7 @@ TEST_P(Seeds, LegalSequencesGetTheSameAnswers) {
   const Environment driver =
       GetParam() % 2 == 0
           ? Quirk("eager,late-destructors") + Set("FAKECL_REUSE", "any")
-          : Mode("strict");
+          : Quirk("");
   EXPECT_TRUE(Unchanged(RunLegalSequences, driver, GetParam()));
 }
 

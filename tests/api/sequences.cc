@@ -25,8 +25,9 @@ struct Node {
   Node* parent = nullptr;
   int count = 1;
   int live_children = 0;
-  // A command or an event may keep it, for as long as the driver likes.
-  bool in_commands = false;
+  // A command, an event or a released sub-buffer may keep it, for as long as
+  // the driver likes.
+  bool maybe_kept = false;
   cl_int value = 0;  // Of a buffer's first item, after what is enqueued.
 };
 
@@ -112,6 +113,7 @@ class Sequence {
                          nullptr),
           &node);
     } else if (node.family == &kMemories && node.parent == nullptr) {
+      node.maybe_kept = true;
       Add(kMemories, SubBuffer(static_cast<cl_mem>(node.handle)), &node);
     } else if (node.family == &kDevices) {
       Add(kContexts, session_.Context(static_cast<cl_device_id>(node.handle)),
@@ -154,8 +156,8 @@ class Sequence {
     } else {
       return;
     }
-    node.in_commands = owner.in_commands = true;
-    if (event != nullptr) Add(kEvents, event).in_commands = true;
+    node.maybe_kept = owner.maybe_kept = true;
+    if (event != nullptr) Add(kEvents, event).maybe_kept = true;
   }
 
   void Misuse(Node& node) {
@@ -165,7 +167,7 @@ class Sequence {
     if (node.Alive()) {
       OK(status);
       if (random_() % 4 == 0) Retain(node);
-    } else if (status != CL_SUCCESS || !node.in_commands) {
+    } else if (status != CL_SUCCESS || !node.maybe_kept) {
       Note(status, node.family->invalid);
     }
   }

@@ -61,7 +61,6 @@ TEST(Sequence, FreesChildrenFirst) {
   const Result result = RunProgram([] {
     Session s;
     s.Release();
-    Mark("start");
     s.device = SubDevice(SubDevice(s.device));
     s.context = s.Context();
     s.queue = s.Queue();
@@ -72,9 +71,9 @@ TEST(Sequence, FreesChildrenFirst) {
     s.Sampler();
     clCreateKernel(s.Program(), "fill", nullptr);
     s.CommandBuffer();
-    s.UserEvent();
+    s.Marker(s.UserEvent());
   });
-  EXPECT_TRUE(result.Rescued(""));
+  EXPECT_TRUE(result.Rescued("unset-user-event:1"));
   // The layer's markers are events too, so the user event stands for them.
   Result late = result;
   late.log.erase(late.log.begin(),
@@ -184,7 +183,7 @@ TEST(Drain, DoesNotTrustClFinish) {
         s.SlowFill(late_buffer, 50);
         OK(clFinish(s.queue));
       },
-      Quirk("early-finish"));
+      Quirk("early-finish") + Set("FAKECL_NAME", "rusticl"));
   EXPECT_TRUE(result.Rescued(""));
   EXPECT_TRUE(result.InOrder({"run slow_fill", "mark handler"}));
 }

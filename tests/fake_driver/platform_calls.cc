@@ -61,6 +61,7 @@ void GetPlatforms(Call&, cl_uint capacity, cl_platform_id* platforms,
 void GetPlatformInfo(Call& call, cl_platform_id, cl_platform_info name) {
   switch (name) {
     case CL_PLATFORM_NAME:
+      return call.Answer(State().settings.name);
     case CL_PLATFORM_VENDOR:
       return call.Answer(kVendor.name);
     case CL_PLATFORM_VERSION:

@@ -391,6 +391,12 @@ void SubmitNative(Call& call, cl_command_queue,
   Submit(call, CL_COMMAND_NATIVE_KERNEL, work);
 }
 
+template <cl_command_type kType>
+void UseHostPipe(Call& call, cl_command_queue, cl_program, const char*,
+                 cl_bool blocking) {
+  Submit(call, kType, {}, blocking);
+}
+
 cl_command_buffer_khr CreateCommandBuffer(Call&, cl_uint count,
                                           const cl_command_queue* queues) {
   Require(count == 1, CL_INVALID_VALUE);
@@ -503,9 +509,9 @@ void AddProgramCalls() {
   FAKECL_SLOT(clEnqueueTask, SubmitTask);
   FAKECL_SLOT(clEnqueueNativeKernel, SubmitNative);
   FAKECL_NAMED_AS(HostPipeFn, clEnqueueReadHostPipeINTEL,
-                  SubmitInert<CL_COMMAND_READ_BUFFER>);
+                  UseHostPipe<CL_COMMAND_READ_BUFFER>);
   FAKECL_NAMED_AS(HostPipeFn, clEnqueueWriteHostPipeINTEL,
-                  SubmitInert<CL_COMMAND_WRITE_BUFFER>);
+                  UseHostPipe<CL_COMMAND_WRITE_BUFFER>);
 
   FAKECL_NAMED(clCreateCommandBufferKHR, CreateCommandBuffer);
   FAKECL_NAMED_AS(RemapCommandBufferFn, clRemapCommandBufferKHR,

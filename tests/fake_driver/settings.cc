@@ -44,6 +44,7 @@ size_t Number(const char* name, const char* otherwise) {
 
 Settings Settings::FromEnvironment() {
   Settings settings;
+  settings.name = Text("FAKECL_NAME", kVendor.name);
   settings.version = Text("FAKECL_VERSION", "3.0");
   IndexOf(settings.version, {"1.1", "1.2", "2.0", "3.0"});
   settings.short_table =

@@ -2,6 +2,7 @@
 // and aborts on a value that it does not know.
 //
 //   FAKECL_VERSION=1.1|1.2|2.0|3.0  The version to pose as. Default 3.0.
+//   FAKECL_NAME=TEXT           The platform's name, to pose as a real driver.
 //   FAKECL_TABLE=nulls|short   What lies in the dispatch table past that
 //                              version's last slot: nulls (default), or
 //                              whatever follows a table that ends there.
@@ -88,6 +89,7 @@ struct Settings {
   bool Has(Quirk quirk) const { return quirks >> static_cast<int>(quirk) & 1; }
   bool Has(Bug bug) const { return bugs >> static_cast<int>(bug) & 1; }
 
+  std::string name;
   std::string version;
   bool short_table = false;
   Reuse reuse = Reuse::kKind;
