@@ -43,6 +43,9 @@ class InstallTest(Test):
         done = self.call(prefix / "bin/clguard", "run", "--isolate", CLIENT, "double-release")
         self.assertRegex(done.stderr, r"\Aclguard: double-release.*\n\Z")
         self.assertIn(str(library), self.call(prefix / "bin/clguard", "doctor").stdout)
+        self.call(prefix / "bin/clguard", "check", "--filter", "kernel-keeps-program")
+        for file in (prefix / "bin/clguard", *(prefix / "libexec/clguard").iterdir()):
+            self.assertNotIn(str(BUILD), self.call("ldd", file).stdout)
 
     def assert_cmake_example_works_when_moved(self, *options, sources=()):
         """Builds and installs the example, then removes all that it came from."""

@@ -78,8 +78,7 @@ Addresses ReplacedRuntimeSymbols() {
 
 // Returns why it failed, or null.
 const char* OpenIsolated(const char* driver, int flags) {
-  if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") != nullptr &&
-      dlsym(RTLD_DEFAULT, "__interceptor_dlopen") != nullptr) {
+  if (dlsym(RTLD_DEFAULT, "__interceptor_dlopen") != nullptr) {
     return "the program's sanitizer forbids RTLD_DEEPBIND";
   }
   const ElfFile libc(PathOf(NextDlopen()(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD)));
