@@ -33,7 +33,9 @@ def spin(items: int) -> cl.Event:
 
 
 def seconds_for(items: int) -> float:
-    return min(timeit.repeat(lambda: spin(items).wait(), repeat=3, number=1))
+    # Load stretches the first clock, and parallel work the second.
+    return min(timeit.timeit(lambda: spin(items).wait(), timer=clock, number=1)
+               for clock in (time.monotonic, time.process_time) * 2)
 
 
 def spin_for_ever(items: int, started: threading.Event) -> None:

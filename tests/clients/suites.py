@@ -157,4 +157,9 @@ SUITES: dict[str, Callable[[], Iterator[Case]]] = {
 
 # Findings that are true: (suite, case) -> {(kind, call)}. Each was checked
 # against the client's source.
-TRUE_FINDINGS: dict[tuple[str, str], set[tuple[str, str]]] = {}
+TRUE_FINDINGS: dict[tuple[str, str], set[tuple[str, str]]] = {
+    # test_coarse_grain_svm ends with a `with` block, which enqueues an unmap,
+    # and then frees the memory without waiting for it.
+    ("pyopencl_suite", "lifetimes"): {("free-in-use", "clSVMFree")},
+    ("pyopencl_suite", "test_wrapper"): {("free-in-use", "clSVMFree")},
+}
