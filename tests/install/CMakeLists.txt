@@ -10,7 +10,7 @@ set(environment
   CLGUARDTEST_BUILD=${PROJECT_BINARY_DIR} CLGUARDTEST_SELF_CONTAINED=${self_contained}
   CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
 
-foreach(case Installed Tarball Deb FetchContent)
+foreach(case Installed Tarball Deb Configure FetchContent)
   add_test(NAME install.${case}
            COMMAND Python3::Interpreter -B -m tests.install.test_install -v ${case}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -19,3 +19,5 @@ endforeach()
 # Installing writes a manifest into the build folder.
 set_tests_properties(install.Installed install.Tarball install.Deb PROPERTIES
   RESOURCE_LOCK install_manifest)
+# It compiles the whole layer again.
+set_tests_properties(install.FetchContent PROPERTIES LABELS full)

@@ -164,9 +164,9 @@ class Deb(InstallTest):
                                 self.glibc_needed_by(self.library_in(prefix)))
 
 
-class FetchContent(InstallTest):
-    def test_cmake_example_from_a_git_url(self):
-        # A repository of the files as they are now, committed or not.
+class FromSource(InstallTest):
+    def snapshot(self):
+        """A git repository of the files as they are now, committed or not."""
         repository = self.folder / "repository"
         for part in ("include", "layer"):
             shutil.copytree(SOURCE / part, repository / part)
@@ -176,6 +176,28 @@ class FetchContent(InstallTest):
         self.call(*git, "init", "--initial-branch=main")
         self.call(*git, "add", ".")
         self.call(*git, "commit", "--message=Snapshot")
+        return repository
+
+
+class Configure(FromSource):
+    def targets(self, source, *options):
+        self.call("cmake", "-S", source, "-B", "build", "-G", "Ninja", *options)
+        return re.findall(r"^(\w+):", self.call("ninja", "-C", "build", "-t", "targets", "all").stdout,
+                          re.MULTILINE)
+
+    def test_fetch_content_brings_only_the_library(self):
+        targets = self.targets(EXAMPLES / "cmake", f"-DCLGUARD_GIT_URL={self.snapshot().as_uri()}")
+        self.assertIn("clguard", targets)
+        self.assertFalse({"clguard_program", "fakecl", "package"} & set(targets))
+
+    def test_plain_build_needs_no_test_library(self):
+        targets = self.targets(SOURCE, "-DBUILD_TESTING=OFF", "-DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON")
+        self.assertLessEqual({"clguard", "clguard_program", "install"}, set(targets))
+
+
+class FetchContent(FromSource):
+    def test_cmake_example_from_a_git_url(self):
+        repository = self.snapshot()
         self.assert_cmake_example_works_when_moved(f"-DCLGUARD_GIT_URL={repository.as_uri()}",
                                                    sources=[repository])
 
