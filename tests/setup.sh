@@ -1,0 +1,106 @@
+# Installs what the tests and the demo need. Source it from the project's root.
+# shellcheck shell=bash
+
+BUILD_PACKAGES=(
+  ca-certificates cmake g++ make libabsl-dev libcli11-dev nlohmann-json3-dev
+  ocl-icd-opencl-dev opencl-c-headers
+)
+
+# Downloads stay here between runs.
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/clguard
+
+# Installs those of the Debian or Ubuntu packages that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "No apt-get here. Install the equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() sudo=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${sudo[@]}" apt-get update -qq >&2 || true # One unrelated source may be down.
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Prints the folder of an unpacked source package. It has apt lists of its own,
+# so the system's sources stay as they are.
+source_package() {
+  local name=$1 apt=$CACHE/apt folder=$CACHE/$1
+  if [[ ! -d $folder ]]; then
+    install_packages dpkg-dev
+    rm -rf "$apt"
+    mkdir -p "$apt"/{lists/partial,sources,download}
+    local file
+    for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+      [[ -f $file ]] || continue
+      sed -E 's/^deb /deb-src /; s/^Types:.*/Types: deb-src/' "$file" |
+        awk '!/^deb-src / || !seen[$0]++' >"$apt/sources/${file##*/}"
+    done
+    local options=(
+      -qq -o Dir::Etc::sourcelist=/dev/null -o "Dir::Etc::sourceparts=$apt/sources"
+      -o "Dir::State::lists=$apt/lists" -o "Dir::Cache=$apt" -o APT::Sandbox::User="$(id -un)"
+    )
+    # Third-party repositories often have no sources, which is no matter.
+    apt-get "${options[@]}" update &>/dev/null || true
+    (cd "$apt/download" && apt-get "${options[@]}" source "$name" >/dev/null) || return
+    mv "$apt/download/$name"-*/ "$folder"
+  fi
+  echo "$folder"
+}
+
+# The packaged static Abseil is not position-independent.
+abseil_source() { source_package abseil; }
+
+# Makes a folder that selects one driver: add_driver NAME LIBRARY [NAME=VALUE...]
+add_driver() {
+  local folder=$CLGUARDTEST_DRIVERS/$1
+  mkdir -p "$folder"
+  echo "$2" >"$folder/$1.icd"
+  { (($# < 3)) || printf '%s\n' "${@:3}"; } >"$folder/env"
+}
+
+# A driver from conda-forge: add_conda_driver NAME PACKAGE
+add_conda_driver() {
+  local prefix=$CACHE/$1
+  if [[ ! -d $prefix/cxx ]]; then
+    rm -rf "$prefix"
+    micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$2" >&2
+    # It needs its own libstdc++, but must not bring its own loader along.
+    mkdir "$prefix/cxx"
+    ln -s ../lib/libstdc++.so.6 "$prefix/cxx/"
+  fi
+  add_driver "$1" "$(cat "$prefix"/etc/OpenCL/vendors/*.icd)" "LD_LIBRARY_PATH=$prefix/cxx"
+}
+
+# Installs the real drivers, lists them in the folder $1, and exports that as
+# CLGUARDTEST_DRIVERS. Fails if one of them does not show a device, so that its
+# tests cannot be skipped unnoticed.
+install_drivers() {
+  install_packages clinfo mesa-opencl-icd oclgrind pocl-opencl-icd
+  export CLGUARDTEST_DRIVERS=$1
+  rm -rf "$CLGUARDTEST_DRIVERS"
+  add_driver pocl "$(cat /etc/OpenCL/vendors/pocl.icd)"
+  add_driver oclgrind "$(find /usr/lib -name liboclgrind-rt-icd.so -print -quit)"
+  add_driver rusticl "$(cat /etc/OpenCL/vendors/rusticl.icd)" LP_CL=1 RUSTICL_ENABLE=llvmpipe
+  if command -v micromamba >/dev/null && [[ $(uname -m) == x86_64 ]]; then
+    add_conda_driver pocl7 pocl-cpu=7.1
+    add_conda_driver intel intel-opencl-rt
+  else
+    echo "PoCL 7.1 and Intel's runtime need micromamba on x86-64: their tests are skipped." >&2
+  fi
+
+  local folder settings
+  for folder in "$CLGUARDTEST_DRIVERS"/*; do
+    mapfile -t settings <"$folder/env"
+    if [[ $(env "${settings[@]}" OCL_ICD_VENDORS="$folder" clinfo --list) != *Device* ]]; then
+      echo "The driver ${folder##*/} is installed but shows no device." >&2
+      return 1
+    fi
+  done
+}
