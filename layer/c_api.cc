@@ -11,6 +11,7 @@
 #include "clguard/clguard.h"
 #include "layer/objects/census.h"
 #include "layer/platform/process.h"
+#include "layer/platform/threads.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
@@ -50,6 +51,7 @@ Function* Export(platform::Address copy, const char* name) {
 // Runs `body`, or else the same function of the copy that guards the process.
 template <class R, class... A>
 R Dispatch(const char* name, R (*body)(A...), A... args) {
+  if (platform::IsDetaching()) return CLGUARD_INACTIVE;
   R result = CLGUARD_OUT_OF_MEMORY;
   const bool had_memory = report::Attempt([&] {
     const platform::Address copy = OtherGuardingCopy();
@@ -89,10 +91,11 @@ int Enable() {
   // Last in the list is nearest to the program.
   const std::string variable = "OPENCL_LAYERS";
   const std::optional<std::string> before = platform::GetVariable(variable);
+  const std::string path = platform::PathForLoader(self->path);
   platform::SetVariable(variable,
                         before && !before->empty()
-                            ? *before + platform::kListSeparator + self->path
-                            : self->path);
+                            ? *before + platform::kListSeparator + path
+                            : path);
   cl_uint platforms = 0;
   get_platforms(0, nullptr, &platforms);
   platform::SetVariable(variable, before);
@@ -180,7 +183,10 @@ using clguard::Dispatch;
 
 const char* clguard_version() { return CLGUARD_VERSION; }
 
-const char* clguard_last_error() { return clguard::last_error; }
+const char* clguard_last_error() {
+  return clguard::platform::IsDetaching() ? "the process is ending"
+                                          : clguard::last_error;
+}
 
 int clguard_enable() { return Dispatch(__func__, clguard::Enable); }
 
@@ -212,6 +218,7 @@ int64_t clguard_report(char* buffer, size_t size) {
 
 void clguard_set_finding_callback(clguard_finding_callback callback,
                                   void* user_data) {
+  if (clguard::platform::IsDetaching()) return;
   clguard::report::Attempt([&, name = __func__] {
     if (const auto copy = clguard::OtherGuardingCopy()) {
       clguard::Export<decltype(clguard_set_finding_callback)>(copy, name)(

@@ -7,6 +7,7 @@
 
 #include "clguard/clguard.h"
 #include "layer/api/dispatch.h"
+#include "layer/platform/threads.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/sequence.h"
 #include "layer/startup.h"
@@ -39,6 +40,7 @@ cl_int Init(cl_uint count, const cl_icd_dispatch* target, cl_uint* count_out,
   }
   const cl_icd_dispatch* table = nullptr;
   report::Attempt([&] {
+    if (platform::IsDetaching()) return;
     table = Start(*target, count, reinterpret_cast<platform::Address>(loader));
   });
   // A loader passes null slots through.
@@ -85,7 +87,7 @@ CLGUARD_API cl_int CL_API_CALL clInitLayerWithProperties(
 }
 
 CLGUARD_API cl_int CL_API_CALL clDeinitLayer() {
-  if (clguard::IsGuarding()) {
+  if (clguard::IsGuarding() && !clguard::platform::IsDetaching()) {
     clguard::report::Attempt(clguard::shutdown::OnLoaderGone);
   }
   return CL_SUCCESS;

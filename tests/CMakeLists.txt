@@ -1,3 +1,9 @@
+if(WIN32)
+  add_subdirectory(fake_driver)
+  add_subdirectory(windows)
+  return()
+endif()
+
 find_package(GTest REQUIRED)
 include(GoogleTest)
 

@@ -12,6 +12,7 @@
 
 #include "layer/api/handle_checks.h"
 #include "layer/objects/drivers.h"
+#include "layer/objects/lifetime.h"
 #include "layer/shutdown/gate.h"
 
 namespace clguard::api {
@@ -141,6 +142,12 @@ cl_int CheckArguments(std::integer_sequence<int, kIndex...>,
 
 template <class Rule, class R, class... A>
 R Intercept(Call<R, A...> call, A... args) {
+  if (platform::IsDetaching()) [[unlikely]] {
+    if (objects::options.observing()) return call(args...);
+    return Answer<R>(
+        Rule::kClass == CallClass::kCount ? CL_SUCCESS : CL_INVALID_OPERATION,
+        args...);
+  }
   shutdown::Visit visit;
   switch (visit.Admit(call.name, Rule::kClass)) {
     [[likely]] case shutdown::Verdict::kProceed : break;

@@ -66,6 +66,7 @@ CallbackId AddCallback(const char* call, Trigger trigger, Record* subject,
 }
 
 void RunCallback(void* data, absl::FunctionRef<void(const Callback&)> invoke) {
+  if (platform::IsDetaching()) return;
   const auto id = reinterpret_cast<CallbackId>(data);
   const shutdown::CallbackVisit visit;
   const auto callback =

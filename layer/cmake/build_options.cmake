@@ -9,8 +9,17 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-if(NOT MSVC)
+if(NOT WIN32)
   add_compile_options(-ffunction-sections -fdata-sections)
+endif()
+if(WIN32)
+  # Every binary then needs only the system's DLLs.
+  set(CMAKE_MSVC_RUNTIME_LIBRARY MultiThreaded$<$<CONFIG:Debug>:Debug>)
+  set(CMAKE_SHARED_LIBRARY_PREFIX "")
+  set(CMAKE_SHARED_MODULE_PREFIX "")
+  if(MINGW)
+    add_link_options(-static)
+  endif()
 endif()
 if(CLGUARD_SANITIZE)
   add_compile_options(-fsanitize=${CLGUARD_SANITIZE} -fno-sanitize-recover=all)
@@ -51,11 +60,11 @@ target_compile_definitions(clguard_options INTERFACE
   CL_USE_DEPRECATED_OPENCL_2_1_APIS
   CL_USE_DEPRECATED_OPENCL_2_2_APIS
   CL_ENABLE_BETA_EXTENSIONS
-  $<$<PLATFORM_ID:Windows>:NOMINMAX>)
+  "$<$<PLATFORM_ID:Windows>:NOMINMAX;WIN32_LEAN_AND_MEAN;_CRT_SECURE_NO_WARNINGS>")
 target_link_libraries(clguard_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 if(MSVC)
   target_compile_options(clguard_options INTERFACE
-    /W4 /Zc:preprocessor /utf-8 $<$<BOOL:${CLGUARD_WERROR}>:/WX>)
+    /W4 /wd5030 /bigobj /Zc:preprocessor /utf-8 $<$<BOOL:${CLGUARD_WERROR}>:/WX>)
 else()
   # OpenCL's scalar types carry alignment attributes, which templates drop.
   target_compile_options(clguard_options INTERFACE

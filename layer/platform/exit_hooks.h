@@ -28,8 +28,9 @@ struct ExitEvents {
 bool InsideExit();
 
 // Starts reporting `events`. `loader` is an address in the ICD loader, which
-// stays loaded from now on. Call once.
-void WatchForExit(const ExitEvents& events, Address loader);
+// stays loaded from now on. Call once. On Windows `ended` needs patches.
+enum class MayPatch : bool { kNo, kYes };
+void WatchForExit(const ExitEvents& events, Address loader, MayPatch may_patch);
 
 // Holds back the exit handlers and destructors of the drivers that contain
 // these addresses, of the loader and of the layers loaded so far, until

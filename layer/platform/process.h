@@ -31,6 +31,9 @@ extern const char kListSeparator;
 // The path itself if the working folder cannot be read.
 std::string AbsolutePath(const std::string& path);
 
+// How to spell a library's path in OPENCL_LAYERS.
+std::string PathForLoader(const std::string& path);
+
 // A closed pipe does not end the process.
 void WriteToStderr(std::string_view text);
 
@@ -39,7 +42,7 @@ std::error_code AppendToFile(const std::string& path, std::string_view text,
                              IfMissing if_missing);
 
 // Readers see the old contents or the new, never a part.
-std::error_code ReplaceFile(const std::string& path, std::string_view text);
+std::error_code WriteWholeFile(const std::string& path, std::string_view text);
 
 std::error_code ReadFile(const std::string& path, std::string& text);
 

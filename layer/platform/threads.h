@@ -28,6 +28,19 @@ bool IsMainThread();
 // ready to run. True if that cannot be told.
 bool IsAsleep(ThreadId thread);
 
+#if defined(_WIN32)
+// Whether the OS has killed the other threads, with whatever locks they held,
+// and is detaching the libraries. From then on the layer must take no lock,
+// allocate nothing, touch no thread_local and call no driver.
+bool IsDetaching();
+// Whether this thread is in a library's constructor or destructor. No thread
+// can start or end meanwhile, so it must wait for none.
+bool BlocksThreads();
+#else
+constexpr bool IsDetaching() { return false; }
+constexpr bool BlocksThreads() { return false; }
+#endif
+
 // Runs `work` on a detached thread that takes none of the program's signals.
 [[nodiscard]] bool StartThread(std::function<void()> work);
 

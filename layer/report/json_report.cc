@@ -111,7 +111,7 @@ void WriteReport() {
   });
   const absl::Cleanup done = [] { writing_process = 0; };
   const std::string path = ExpandPath(pattern);
-  const std::error_code error = platform::ReplaceFile(path, RenderReport());
+  const std::error_code error = platform::WriteWholeFile(path, RenderReport());
   if (error && !write_failed.exchange(true)) {
     Warn(absl::StrFormat("cannot write the report to %s: %s", path,
                          error.message()));

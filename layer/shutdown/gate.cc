@@ -71,7 +71,8 @@ void EnrollAnyThread() {
 }
 
 bool MayBeHeld(const ThreadState& thread) {
-  return !thread.exiting && !thread.drivers_own && &thread != &unlisted;
+  return !thread.exiting && !thread.drivers_own && &thread != &unlisted &&
+         !platform::BlocksThreads();
 }
 
 bool ExitIsWaiting() {

@@ -115,6 +115,10 @@ Phase DrainAtExit(bool first) {
     return skip_all("exit began inside an OpenCL call or callback",
                     Phase::kBypass);
   }
+  if (platform::BlocksThreads()) {
+    return skip_all("exit began in a DLL's constructor or destructor",
+                    Phase::kBypass);
+  }
   if (state.loader_gone) return skip_all("the loader is gone", Phase::kBypass);
 
   SetPhase(Phase::kDraining);
@@ -293,6 +297,8 @@ void OnExitBegan(bool first) {
       state.abandoned.Survey();
       state.abandoned.Report("left it to the driver");
     }
+    // On Windows, this is then the last that the layer hears of the exit.
+    if (!CurrentSettings().hooks) report::WriteReport();
   });
   if (!had_memory) state.obstacle = "out of memory";
   state.drained_at = Clock::now();
@@ -366,6 +372,9 @@ template <class Action>
 const char* WhenDrained(Action action) {
   if (Observing()) return "observe mode changes nothing";
   if (ThisThread().depth != 0) return "a callback cannot wait for OpenCL work";
+  if (platform::BlocksThreads()) {
+    return "a DLL's constructor or destructor cannot wait for OpenCL work";
+  }
   const Sequence& state = *sequence;
   if (state.forked && state.inherited_threads) {
     return "a forked child has none of the driver's threads";
@@ -401,7 +410,7 @@ void Arm(platform::Address loader) {
   OpenJournal("the layer is starting");
   sequence = state;
   platform::WatchForExit({OnExitBegan, OnDriverGoing, OnProgramEnded, OnForked},
-                         loader);
+                         loader, platform::MayPatch{CurrentSettings().hooks});
   ThisThread();
   const std::optional<std::string> refusal = InstallHooks();
   state->hooks = !refusal;

@@ -130,7 +130,8 @@ void OnFork() {
 
 bool InsideExit() { return FindExitFrame().has_value(); }
 
-void WatchForExit(const ExitEvents& events, Address loader) {
+void WatchForExit(const ExitEvents& events, Address loader,
+                  MayPatch /*may_patch*/) {
   auto* state = new Hooks{events, loader};
   // The layer's own calls at exit go through the loader, and loading it again
   // would start a second chain of layers.

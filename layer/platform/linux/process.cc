@@ -108,6 +108,8 @@ std::string AbsolutePath(const std::string& path) {
   return absl::StrCat(folder.data(), "/", path);
 }
 
+std::string PathForLoader(const std::string& path) { return path; }
+
 void WriteToStderr(std::string_view text) {
   const QuietIo quiet;
   WriteAll(STDERR_FILENO, text);
@@ -119,7 +121,7 @@ std::error_code AppendToFile(const std::string& path, std::string_view text,
                    O_APPEND | (if_missing == IfMissing::kCreate ? O_CREAT : 0));
 }
 
-std::error_code ReplaceFile(const std::string& path, std::string_view text) {
+std::error_code WriteWholeFile(const std::string& path, std::string_view text) {
   const QuietIo quiet;
   // Renaming would replace a device or a pipe, such as /dev/null.
   struct stat status {};
