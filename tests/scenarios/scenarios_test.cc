@@ -96,9 +96,18 @@ void ExpectNoFalseFinding(const Scenario& scenario, const Trial& trial) {
     kinds.erase("unfinished-work");
     kinds.erase("unset-user-event");
   }
-  // The program goes on to use what it released by mistake.
+  // The program goes on to use what it released by mistake, and releases it.
   if (scenario.name.starts_with("release-queried-")) {
     kinds.erase("use-after-release");
+    kinds.erase("double-release");
+  }
+  // Threads that never stop enqueue more after the drain.
+  const bool never_stops = scenario.group == Group::kStress ||
+                           scenario.name == "exit-on-second-thread" ||
+                           scenario.name == "thread-still-enqueueing";
+  if (never_stops &&
+      trial.process.err.find("never flushed") != std::string::npos) {
+    kinds.erase("unfinished-work");
   }
   const bool waits_for_its_work = scenario.group == Group::kLifetime ||
                                   scenario.group == Group::kHandles ||
@@ -275,7 +284,7 @@ TEST_P(Rescue, IsCleanWithTheLayer) {
 INSTANTIATE(Rescue, CasesOf({Group::kExit, Group::kHandles}, true),
             CasesOf({Group::kExit, Group::kHandles}, false));
 
-// The program is correct, and PoCL 3.1 crashes.
+// These programs are correct, and PoCL crashes.
 using SubDevice = OnDriver<Case>;
 
 TEST_P(SubDevice, OutlivesItsRelease) {
@@ -288,8 +297,11 @@ TEST_P(SubDevice, OutlivesItsRelease) {
   ExpectRescued(scenario);
 }
 
-INSTANTIATE(SubDevice, Cross(kQuickDrivers, {"queue-keeps-sub-device"}),
-            Cross(kOtherDrivers, {"queue-keeps-sub-device"}));
+const std::vector<std::string> kSubDeviceScenarios = {
+    "queue-keeps-sub-device", "sub-device-goes-with-queue"};
+
+INSTANTIATE(SubDevice, Cross(kQuickDrivers, kSubDeviceScenarios),
+            Cross(kOtherDrivers, kSubDeviceScenarios));
 
 // `name` is the number of runs.
 using Stress = OnDriver<Case>;

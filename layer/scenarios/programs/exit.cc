@@ -41,6 +41,7 @@ void LaunchUncompiled(std::size_t largest_group) {
   SetArgument(rig.slow_fill, 2, 1);
   CHECK(rig.Launch(rig.slow_fill));
   rig.Flush();
+  SleepFor(30);  // The driver's thread gets into its compiler.
   InGlobalDestructor(Linger);
 }
 
@@ -50,7 +51,11 @@ SCENARIO("compiling-backlog") { LaunchUncompiled(4); }
 // Other threads.
 
 [[noreturn]] void KeepEnqueueing() {
-  for (;; ++laps) rig.TryToCompute();
+  for (;; ++laps) {
+    rig.TryToCompute();
+    // Exit finds it now inside a call, now between two.
+    if (laps % 16 == 0) SleepFor(1);
+  }
 }
 
 [[noreturn]] void KeepBuilding() {
@@ -170,8 +175,7 @@ SCENARIO("destructor-callback-uses-static") {
   CHECK(clReleaseEvent(rig.EnqueueSlow()));
   CHECK(clSetMemObjectDestructorCallback(rig.buffer, JournalBuffer,
                                          &TheJournal()));
-  CHECK(clReleaseMemObject(rig.buffer));
-  rig.Flush();
+  rig.Release();  // The kernels too: on rusticl they hold their arguments.
 }
 
 struct Results {

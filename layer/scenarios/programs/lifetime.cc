@@ -79,12 +79,20 @@ SCENARIO("sub-buffer-keeps-buffer") {
   Say("kept");
 }
 
-SCENARIO("queue-keeps-sub-device") {
+void ComputeOnReleasedSubDevice() {
   rig.Create(NewSubDevice());
   CHECK(clReleaseDevice(rig.device));
   rig.Compute();
-  rig.Release();
   Say("kept");
+}
+
+SCENARIO("queue-keeps-sub-device") { ComputeOnReleasedSubDevice(); }
+
+// A driver's thread may hold the queue for a moment after the last wait.
+SCENARIO("sub-device-goes-with-queue") {
+  ComputeOnReleasedSubDevice();
+  rig.Release();
+  SleepFor(50);
 }
 
 // Releasing a queue flushes it.
@@ -127,6 +135,14 @@ SCENARIO("destructor-callback-runs-once") {
   CHECK(clReleaseMemObject(rig.buffer));
   Expect(destructor_calls == 0, "a destructor callback ran too early");
   rig.Release();
+  ExpectDestructorCalls(1);
+  Say("destroyed");
+}
+
+SCENARIO("kernel-does-not-keep-argument") {
+  rig.Create();
+  Watch(rig.buffer);
+  CHECK(clReleaseMemObject(rig.buffer));
   ExpectDestructorCalls(1);
   Say("destroyed");
 }
@@ -223,9 +239,13 @@ SCENARIO("command-keeps-event") {
 // Stops early on a driver that would need minutes: rusticl sets up a whole
 // graphics context for each queue.
 int Repeat(Action cycle, int times) {
+  constexpr int kFewest = 300;
   const double deadline = NowInMilliseconds() + 0.4 * times;
   int done = 0;
-  for (; done < times && NowInMilliseconds() < deadline; ++done) cycle();
+  while (done < times && (done < kFewest || NowInMilliseconds() < deadline)) {
+    cycle();
+    ++done;
+  }
   return done;
 }
 

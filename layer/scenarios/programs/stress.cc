@@ -3,6 +3,8 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <mutex>
 #include <random>
 #include <thread>
 
@@ -24,11 +26,29 @@ struct Worker {
 Worker workers[kWorkers];
 std::atomic<int> callbacks = 0;
 
+// Oclgrind is not thread-safe, which would hide all that happens at exit. There
+// the threads take turns; elsewhere this is null.
+std::mutex* turns = nullptr;
+
+void TakeTurnsIfNeeded() {
+  char name[1024] = "";
+  CHECK(
+      clGetDeviceInfo(rig.device, CL_DEVICE_NAME, sizeof name, name, nullptr));
+  if (std::strstr(name, "Oclgrind") != nullptr) turns = new std::mutex;
+}
+
+std::unique_lock<std::mutex> AwaitTurn() {
+  if (turns == nullptr) return {};
+  SleepFor(1);  // A mutex is not fair.
+  return std::unique_lock(*turns);
+}
+
 void CL_CALLBACK CountEvent(cl_event, cl_int, void*) { ++callbacks; }
 void CL_CALLBACK CountBuffer(cl_mem, void*) { ++callbacks; }
 
 // No result is checked, because calls that exit overtakes may fail.
 void TakeStep(Worker& worker) {
+  const auto turn = AwaitTurn();
   const Rig& own = worker.own;
   switch (worker.random() % 6) {
     case 0:
@@ -81,6 +101,7 @@ SCENARIO("exit-under-load") {
   std::mt19937 random(seed);
 
   rig.Open();
+  TakeTurnsIfNeeded();
   for (Worker& worker : workers) {
     worker.random.seed(random());
     worker.own = rig;
@@ -91,6 +112,7 @@ SCENARIO("exit-under-load") {
   }
   InGlobalDestructor([] {
     SleepFor(10);
+    const auto turn = AwaitTurn();
     CHECK(clReleaseMemObject(rig.buffer));
     Say("released");
   });
