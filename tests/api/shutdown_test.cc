@@ -181,6 +181,7 @@ TEST(Drain, DoesNotTrustClFinish) {
       [] {
         const Session& s = StartWithHandler(MarkHandler);
         s.SlowFill(late_buffer, 50);
+        OK(clFlush(s.queue));
         OK(clFinish(s.queue));
       },
       Quirk("early-finish") + Set("FAKECL_NAME", "rusticl"));

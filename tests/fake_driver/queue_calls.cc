@@ -77,8 +77,9 @@ void FlushQueue(Call&, cl_command_queue queue) {
 }
 
 void Finish(Call& call, cl_command_queue queue) {
+  const bool early = Has(Quirk::kEarlyFinish) && !Flush(queue);
   FlushQueue(call, queue);
-  if (Has(Quirk::kEarlyFinish) || queue->commands.empty()) return;
+  if (early || queue->commands.empty()) return;
   Submit(call, CL_COMMAND_MARKER, {}, CL_TRUE);
 }
 

@@ -199,16 +199,18 @@ void Submit(Call& call, cl_command_type type, Work work, cl_bool blocking) {
   if (call.event != nullptr) *call.event = command->event;
 }
 
-void Flush(cl_command_queue queue) {
+bool Flush(cl_command_queue queue) {
   auto first = queue->commands.end();
   while (first != queue->commands.begin() &&
          (*std::prev(first))->status == CL_QUEUED) {
     --first;
   }
+  const bool any = first != queue->commands.end();
   for (; first != queue->commands.end(); ++first) {
     Advance(**first, CL_SUBMITTED);
   }
   WakeWorker();
+  return any;
 }
 
 void SetStatus(cl_event event, cl_int status) {

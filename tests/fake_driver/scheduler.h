@@ -24,7 +24,8 @@ void SubmitInert(Call& call) {
   Submit(call, kType);
 }
 
-void Flush(cl_command_queue queue);
+// Returns whether there was anything to flush.
+bool Flush(cl_command_queue queue);
 void SetStatus(cl_event event, cl_int status);
 void WaitUntil(Call& call, const std::function<bool()>& done);
 void Sleep(Lock& lock, uint64_t microseconds);

@@ -59,7 +59,7 @@ namespace fakecl {
 // In the environment, kEarlyFinish is spelt "early-finish".
 enum class Quirk {
   kEager,                  // Commands start without a flush (PoCL).
-  kEarlyFinish,            // clFinish only flushes (rusticl).
+  kEarlyFinish,            // clFinish skips flushed work (rusticl).
   kTotalCounts,            // Reference counts include the driver's own (PoCL).
   kNoArgInfo,              // clGetKernelArgInfo has no answers.
   kSameSubDevices,         // Each partition gives the same handles (NEO).
