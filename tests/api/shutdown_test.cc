@@ -301,6 +301,32 @@ TEST(Drain, LetsAThreadGoOnSoThatAHandlerCanJoinIt) {
               }).Rescued(""));
 }
 
+TEST(Drain, HoldsOtherThreadsCallsUntilItEnds) {
+  static std::atomic<int> calls = 0;
+  const Result result = RunProgram([] {
+    const Session& s = StartWithHandler(MarkHandler);
+    // Nothing flushes this before the drain does.
+    OK(clEnqueueNativeKernel(
+        s.queue,
+        [](void*) {
+          const int before = calls;
+          Pause(50);
+          MUST(calls <= before + 1);
+          Mark("callback");
+        },
+        nullptr, 0, 0, nullptr, nullptr, 0, nullptr, nullptr));
+    std::thread([] {
+      for (;; ++calls) {
+        Touch(late_buffer);
+        Pause(1);
+      }
+    }).detach();
+    Await([] { return calls > 0; });
+  });
+  EXPECT_TRUE(result.Rescued(""));
+  EXPECT_TRUE(result.InOrder({"mark callback", "mark handler"}));
+}
+
 TEST(Drain, HappensWhenAnotherThreadCallsExit) {
   const Result result = RunProgram([] {
     std::thread([] {
@@ -522,6 +548,26 @@ TEST(Outlive, ALateReleaseIsNoFinding) {
   EXPECT_TRUE(
       RunWithoutLayer(ReleaseLate).Aborted("after the driver's teardown"));
   EXPECT_TRUE(RunProgram(ReleaseLate).Rescued(""));
+}
+
+TEST(Outlive, OnOclgrindALateCallsCallbackRunsOnTheCallingThread) {
+  static std::thread::id called_on;
+  EXPECT_TRUE(RunProgram(
+                  [] {
+                    StartWithHandler([] {
+                      OK(clReleaseMemObject(late_buffer));
+                      MUST(called_on == std::this_thread::get_id());
+                    });
+                    OK(clSetMemObjectDestructorCallback(
+                        late_buffer,
+                        [](cl_mem, void*) {
+                          called_on = std::this_thread::get_id();
+                          late_session->Release();
+                        },
+                        nullptr));
+                  },
+                  Set("FAKECL_NAME", "Oclgrind"))
+                  .Quiet());
 }
 
 TEST(Outlive, ObserveNamesTheLateCall) {
