@@ -4,11 +4,32 @@ set(libexec ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBEXECDIR}/clguard)
 cmake_path(RELATIVE_PATH libexec BASE_DIRECTORY ${CLGUARD_BUILD_BINDIR}
            OUTPUT_VARIABLE bin_to_libexec)
 
-add_library(clguard_process STATIC paths.cc process_posix.cc)
+add_library(clguard_process STATIC paths.cc process.cc
+  $<IF:$<BOOL:${WIN32}>,process_windows.cc,process_posix.cc>)
 target_link_libraries(clguard_process PUBLIC clguard_options)
 target_compile_definitions(clguard_process PRIVATE
   CLGUARD_BIN_TO_LAYER="${bin_to_lib}/$<TARGET_FILE_NAME:clguard>"
   CLGUARD_BIN_TO_LIBEXEC="${bin_to_libexec}")
+
+find_package(CLI11 2.1 REQUIRED)
+add_subdirectory(check)
+add_executable(clguard_program main.cc doctor.cc probe.cc run.cc)
+target_link_libraries(clguard_program PRIVATE
+  clguard_check clguard_process clguard_settings
+  absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_target_properties(clguard_program PROPERTIES
+  OUTPUT_NAME clguard RUNTIME_OUTPUT_DIRECTORY ${CLGUARD_BUILD_BINDIR})
+add_dependencies(clguard_program clguard)
+
+install(TARGETS clguard_program)
+
+if(WIN32)
+  # The manifest makes arguments, variables and file names UTF-8.
+  enable_language(RC)
+  target_sources(clguard_program PRIVATE
+    host_windows.cc $<IF:$<BOOL:${MSVC}>,clguard.manifest,clguard.rc>)
+  return()
+endif()
 
 add_library(clguard_elf_file STATIC elf_file.cc)
 target_link_libraries(clguard_elf_file PUBLIC clguard_options)
@@ -21,18 +42,11 @@ target_link_options(clguard_isolate PRIVATE -static-libstdc++ -static-libgcc
 set_source_files_properties(isolate/preload.cc PROPERTIES COMPILE_OPTIONS -O2)
 set_target_properties(clguard_isolate PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${libexec})
 
-find_package(CLI11 2.1 REQUIRED)
-add_subdirectory(check)
-add_executable(clguard_program main.cc doctor.cc host_linux.cc probe.cc run.cc)
-target_link_libraries(clguard_program PRIVATE
-  clguard_check clguard_elf_file clguard_process clguard_settings
-  absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_sources(clguard_program PRIVATE host_linux.cc)
+target_link_libraries(clguard_program PRIVATE clguard_elf_file)
 target_compile_definitions(clguard_program PRIVATE
   CLGUARD_ISOLATE_LIBRARY="$<TARGET_FILE_NAME:clguard_isolate>")
-set_target_properties(clguard_program PROPERTIES
-  OUTPUT_NAME clguard RUNTIME_OUTPUT_DIRECTORY ${CLGUARD_BUILD_BINDIR})
-add_dependencies(clguard_program clguard clguard_isolate)
+add_dependencies(clguard_program clguard_isolate)
 
-install(TARGETS clguard_program)
 install(TARGETS clguard_isolate DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/clguard)
 install(FILES ${PROJECT_SOURCE_DIR}/docs/clguard.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

@@ -74,7 +74,8 @@ Outcome RunProbe(const std::string& loader, const std::string& layers) {
 std::string LoaderOf(const std::vector<fs::path>& program) {
   const fs::path stem = fs::path(kLoaderName).stem();
   for (const fs::path& module : program) {
-    if (module.filename().string().starts_with(stem.stem().string())) {
+    if (module != program.front() &&
+        module.filename().string().starts_with(stem.stem().string())) {
       return module.string();
     }
   }
@@ -146,10 +147,8 @@ void CheckLayer(const Probe& probe, Diagnosis& diagnosis) {
   const std::string what =
       StrCat(LayerPath().string(), " (", layer.version, ")");
   if (!layer.active) {
-    diagnosis.Problem(
-        "layer", what + " was not started by the loader",
-        "Mend the problems above. If there are none, OCL_ICD_DEBUG=7 (ocl-icd) "
-        "or OCL_ICD_ENABLE_TRACE=1 (Khronos) makes the loader say why.");
+    diagnosis.Problem("layer", what + " was not started by the loader",
+                      NotStartedAdvice());
     return;
   }
   diagnosis.Ok("layer", what + " is active");
@@ -192,9 +191,7 @@ void CheckSurvival(const Outcome& outcome, const std::string& loader,
                       "report this output as a fault of clguard.");
   } else {
     diagnosis.Problem("test run", what + ", and also fails without the layer",
-                      "A driver or another layer is broken. To find it, unset "
-                      "OPENCL_LAYERS and set OCL_ICD_VENDORS to a folder with "
-                      "one driver's .icd file at a time.");
+                      kOneDriverAdvice);
   }
 }
 

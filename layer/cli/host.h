@@ -1,5 +1,6 @@
 // What `run` and `doctor` need to know of the system: its libraries, and where
-// OpenCL's parts are registered. host_linux.cc implements it.
+// OpenCL's parts are registered. host_linux.cc and host_windows.cc implement
+// it.
 
 #ifndef CLGUARD_LAYER_CLI_HOST_H_
 #define CLGUARD_LAYER_CLI_HOST_H_
@@ -39,6 +40,13 @@ extern const char* const kLoaderName;
 // Advice that names this system's packages and folders.
 extern const char* const kGetLoaderAdvice;
 extern const char* const kGetDriverAdvice;
+extern const char* const kOneDriverAdvice;
+
+// What to try when the loader does not start the layer.
+std::string NotStartedAdvice();
+
+// The loaders that start no layer, as a phrase.
+extern const char* const kLayerlessLoaders;
 
 struct DriverEntry {
   std::string source;   // The file or variable that registers it.

@@ -75,6 +75,18 @@ const char* const kGetLoaderAdvice =
 const char* const kGetDriverAdvice =
     "Install your device's driver, or pocl-opencl-icd for the CPU. It needs an "
     ".icd file in /etc/OpenCL/vendors, or in $OCL_ICD_VENDORS if that is set.";
+const char* const kOneDriverAdvice =
+    "A driver or another layer is broken. To find it, unset "
+    "OPENCL_LAYERS and set OCL_ICD_VENDORS to a folder with "
+    "one driver's .icd file at a time.";
+const char* const kLayerlessLoaders =
+    "ocl-icd before 2.3, or a vendor's own libOpenCL";
+
+std::string NotStartedAdvice() {
+  return "Mend the problems above. If there are none, OCL_ICD_DEBUG=7 "
+         "(ocl-icd) "
+         "or OCL_ICD_ENABLE_TRACE=1 (Khronos) makes the loader say why.";
+}
 
 Library::Library(const std::string& name)
     : handle_(dlopen(name.c_str(), RTLD_LAZY)) {

@@ -37,7 +37,7 @@ std::string OtherLayers() {
 }
 
 std::string LayersWithClguard() {
-  const std::string layer = LayerPath().string();
+  const std::string layer = PathForLoader(LayerPath());
   if (layer.find(kListSeparator) != std::string::npos) {
     throw std::runtime_error("OPENCL_LAYERS cannot name " + layer +
                              ", since it has a '" + kListSeparator +

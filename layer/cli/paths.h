@@ -10,6 +10,11 @@
 
 namespace clguard::cli {
 
+// Text as a path. mingw's library reads a plain string as Latin-1.
+inline std::filesystem::path PathOf(const std::string& utf8) {
+  return std::u8string(utf8.begin(), utf8.end());
+}
+
 // The running program, with links resolved. It must be in the bin folder.
 std::filesystem::path SelfPath();
 
@@ -18,6 +23,9 @@ std::filesystem::path LayerPath();
 
 // The folder of the helper programs and libraries: libexec/clguard.
 std::filesystem::path LibexecPath();
+
+// How to spell a library's path in OPENCL_LAYERS.
+std::string PathForLoader(const std::filesystem::path& library);
 
 // This process's OPENCL_LAYERS without any copy of clguard.
 std::string OtherLayers();

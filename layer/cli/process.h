@@ -1,5 +1,5 @@
 // Starting other programs and learning how they ended. The interface is
-// portable; process_posix.cc implements it.
+// portable; process_posix.cc and process_windows.cc implement it.
 
 #ifndef CLGUARD_LAYER_CLI_PROCESS_H_
 #define CLGUARD_LAYER_CLI_PROCESS_H_
@@ -30,10 +30,10 @@ struct Command {
 struct Outcome {
   enum class Kind : std::uint8_t {
     kExited,       // `code` is the exit status.
-    kSignaled,     // `code` is the signal.
+    kSignaled,     // `code` is the signal, or on Windows the exception.
     kTimedOut,     // Killed after the timeout.
     kInterrupted,  // Killed, or never started, because of Interrupted().
-    kNotStarted,   // `code` is an errno value.
+    kNotStarted,   // `code` is the system's error number.
   };
 
   [[nodiscard]] bool Succeeded() const {

@@ -14,7 +14,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
-#include <system_error>
 #include <utility>
 
 #include "layer/cli/paths.h"
@@ -167,6 +166,10 @@ std::filesystem::path SelfPath() {
   return std::filesystem::read_symlink("/proc/self/exe");
 }
 
+std::string PathForLoader(const std::filesystem::path& library) {
+  return library;
+}
+
 Outcome RunCaptured(const Command& command, std::chrono::nanoseconds timeout) {
   Outcome outcome;
   if (Interrupted()) {
@@ -295,22 +298,6 @@ std::string SignalName(int signal) {
   const char* name = sigabbrev_np(signal);
   return name != nullptr ? std::string("SIG") + name
                          : "signal " + std::to_string(signal);
-}
-
-std::string Describe(const Outcome& outcome) {
-  switch (outcome.kind) {
-    case Kind::kExited:
-      return "exit status " + std::to_string(outcome.code);
-    case Kind::kSignaled:
-      return SignalName(outcome.code);
-    case Kind::kTimedOut:
-      return "timed out";
-    case Kind::kInterrupted:
-      return "interrupted";
-    case Kind::kNotStarted:
-      break;
-  }
-  return "could not start: " + std::generic_category().message(outcome.code);
 }
 
 std::string ShellLine(const Command& command) {

@@ -27,7 +27,7 @@ std::string Anchored(std::string_view name, const std::string& value) {
   const bool is_path =
       !value.empty() && (name == "REPORT" || name == "SUPPRESSIONS" ||
                          (name == "LOG" && word != "stderr" && word != "off"));
-  return is_path ? fs::absolute(value).string() : value;
+  return is_path ? fs::absolute(PathOf(value)).string() : value;
 }
 
 // Empty if there is nowhere to put it, which must not stop the program.
@@ -70,8 +70,8 @@ void Run(const RunOptions& options) {
     Say(program + ": " + Describe(outcome));
   } else if (never_loaded) {
     Say("warning: the layer never loaded. The program made no OpenCL call, "
-        "found no driver, or uses a loader without layers (ocl-icd before 2.3, "
-        "or a vendor's own libOpenCL). To find out which: " +
+        "found no driver, or uses a loader without layers (" +
+        std::string(kLayerlessLoaders) + "). To find out which: " +
         ShellLine({{"clguard", "doctor", program}, {}}));
   }
   ExitLike(outcome);

@@ -21,7 +21,8 @@ function(add_scenario_part target)
           LIBRARY DESTINATION ${destination})
 endfunction()
 
-add_library(scenario_base STATIC programs/scenario.cc programs/os_linux.cc)
+add_library(scenario_base STATIC programs/scenario.cc
+  $<IF:$<BOOL:${WIN32}>,programs/os_windows.cc,programs/os_linux.cc>)
 target_link_libraries(scenario_base PUBLIC clguard_options)
 
 add_library(scenario_rig STATIC programs/rig.cc)
@@ -46,15 +47,9 @@ add_scenario_part(scenario_exiting scenario_base)
 add_library(scenario_bystander MODULE modules/bystander.cc)
 add_scenario_part(scenario_bystander scenario_base)
 
-# A library that exports one of the C++ library's "unique" symbols can never be
-# unloaded, and the scenarios that unload one would show nothing.
-foreach(target scenario_library scenario_plugin scenario_runtime scenario_bystander)
-  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
-endforeach()
-
 add_executable(clguard-scenario
   programs/devices.cc programs/exit.cc programs/handles.cc programs/lifetime.cc
-  programs/never_worse.cc programs/posix.cc programs/stress.cc)
+  programs/never_worse.cc programs/stress.cc)
 add_scenario_part(clguard-scenario
   scenario_main scenario_plugin_hosts scenario_library scenario_rig)
 
@@ -64,6 +59,18 @@ add_scenario_part(clguard-scenario-bare scenario_main scenario_plugin_hosts)
 
 add_executable(clguard-scenario-early programs/early.cc)
 add_scenario_part(clguard-scenario-early scenario_main scenario_runtime)
+
+if(WIN32)
+  return()
+endif()
+
+target_sources(clguard-scenario PRIVATE programs/posix.cc)
+
+# A library that exports one of the C++ library's "unique" symbols can never be
+# unloaded, and the scenarios that unload one would show nothing.
+foreach(target scenario_library scenario_plugin scenario_runtime scenario_bystander)
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+endforeach()
 
 add_executable(clguard-scenario-no-pie programs/no_pie.cc)
 add_scenario_part(clguard-scenario-no-pie scenario_main scenario_rig)

@@ -17,6 +17,7 @@
 #include "layer/cli/check/markup.h"
 #include "layer/cli/check/matrix.h"
 #include "layer/cli/check/terminal.h"
+#include "layer/cli/paths.h"
 
 namespace clguard::cli::check {
 namespace {
@@ -129,7 +130,7 @@ void CheckOutputs(const Options& options) {
     Write(path, "", std::ios::app);
     for (const std::string& other : taken) {
       if (std::error_code ignored;
-          std::filesystem::equivalent(path, other, ignored)) {
+          std::filesystem::equivalent(PathOf(path), PathOf(other), ignored)) {
         throw std::runtime_error(
             path +
             " is given twice; the baseline and each report need a "

@@ -25,12 +25,13 @@ Outcome RunLister(EnvironmentChanges environment, bool layer) {
 }
 
 std::string LibraryOf(const std::string& icd) {
-  if (!fs::is_regular_file(icd)) {
+  const fs::path path = PathOf(icd);
+  if (!fs::is_regular_file(path)) {
     throw std::runtime_error("--icd " + icd + ": there is no such file");
   }
-  if (fs::path(icd).extension() != ".icd") return fs::absolute(icd).string();
+  if (path.extension() != ".icd") return fs::absolute(path).string();
   std::string library;
-  std::ifstream file(icd);
+  std::ifstream file(path);
   std::getline(file >> std::ws, library);
   library.erase(library.find_last_not_of(" \t\r") + 1);
   if (library.empty()) {
