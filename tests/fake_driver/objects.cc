@@ -108,6 +108,10 @@ void Die(const std::string& message) {
   Log("abort", message.c_str());
   std::fprintf(stderr, "fakecl: %s\n", message.c_str());
   std::fflush(stderr);
+#ifdef _WIN32
+  // There abort() is an orderly exit with status 3. Crash as a driver does.
+  *static_cast<volatile int*>(nullptr) = 0;
+#endif
   std::abort();
 }
 

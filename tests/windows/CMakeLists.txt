@@ -1,0 +1,45 @@
+# Most of the build's time would go into parsing the same headers: on Windows,
+# cl_icd.h brings in all of Direct3D's.
+set(standard_headers <algorithm> <array> <atomic> <chrono> <filesystem> <functional>
+    <map> <memory> <mutex> <optional> <span> <sstream> <string> <thread> <vector>)
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+function(share_headers name)
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "HEADERS;TARGETS")
+  add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+  target_link_libraries(${name} PRIVATE clguard_options)
+  target_precompile_headers(${name} PRIVATE ${standard_headers} ${_HEADERS})
+  foreach(target ${_TARGETS})
+    target_precompile_headers(${target} REUSE_FROM ${name})
+  endforeach()
+endfunction()
+share_headers(layer_headers HEADERS <CL/cl_icd.h> TARGETS
+  clguard clguard_api clguard_objects clguard_platform clguard_report clguard_settings
+  clguard_shutdown fakecl_objects)
+share_headers(tool_headers HEADERS <fstream> <random> TARGETS
+  clguard_check clguard_process clguard_program clguard_scenarios clguard-scenario
+  scenario_base scenario_rig)
+
+add_library(test_loader MODULE loader.cc)
+target_link_libraries(test_loader PRIVATE clguard_options)
+target_precompile_headers(test_loader REUSE_FROM layer_headers)
+set_target_properties(test_loader PROPERTIES OUTPUT_NAME OpenCL LIBRARY_OUTPUT_DIRECTORY loader)
+
+# One copy is linked, and the other is loaded and unloaded.
+add_library(test_late SHARED late.cc)
+add_library(scenario_late MODULE late.cc)
+find_package(OpenCL REQUIRED)
+foreach(target test_late scenario_late)
+  target_link_libraries(${target} PRIVATE clguard_options OpenCL::OpenCL)
+endforeach()
+
+add_executable(windows_programs programs.cc)
+target_link_libraries(windows_programs PRIVATE scenario_main scenario_rig test_late)
+target_precompile_headers(windows_programs REUSE_FROM layer_headers)
+
+add_library(logging_layer MODULE ../support/other_layer.cc)
+target_link_libraries(logging_layer PRIVATE clguard_options)
+target_compile_definitions(logging_layer PRIVATE LOGGING_LAYER)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME windows COMMAND
+  ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_windows.py ${PROJECT_BINARY_DIR} -v)

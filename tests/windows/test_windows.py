@@ -1,0 +1,311 @@
+"""Tests the Windows build under Wine, on the fake driver.
+
+It runs on the host, and unpacks CPack's zip into a folder whose name has a space
+and letters that the code page lacks. Every test uses that installation.
+
+    test_windows.py BUILD_FOLDER [unittest's arguments]
+
+CLGUARDTEST_LOADER names another OpenCL.dll to use than the tests' own.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+import zipfile
+from pathlib import Path
+
+BUILD = Path(sys.argv.pop(1)).resolve()
+PROGRAMS = BUILD / "tests/windows"
+PREFIX = BUILD / "wine"
+HOME = PREFIX / "drive_c/Мои программы é"
+BIN = HOME / "clguard/bin"
+LAYER = BIN / "clguard.dll"
+
+# The host sees only the low byte of a status.
+ACCESS_VIOLATION = 0xC0000005 & 0xFF
+
+
+def dos(path):
+    drive = PREFIX / "drive_c"
+    text = f"C:/{path.relative_to(drive)}" if path.is_relative_to(drive) else f"Z:{path}"
+    return text.replace("/", "\\")
+
+
+ENVIRONMENT = {
+    name: value for name, value in os.environ.items()
+    if not name.startswith(("CLGUARD_", "OCL_ICD_", "OPENCL_", "FAKECL_"))
+} | {
+    "LC_ALL": "C.UTF-8",
+    "WINEPREFIX": str(PREFIX),
+    "WINEDEBUG": "-all",
+    # Without opencl=n, Wine would use its own loader and the host's drivers.
+    "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;opencl=n",
+    "OCL_ICD_FILENAMES": dos(BUILD / "tests/fake_driver/fakecl.dll"),
+    # The machine may be busy. Spending the budget still shows, as a finding.
+    "CLGUARD_TIMEOUT": "20s",
+}
+
+
+def wine(*command, cwd=None, timeout=60, **variables):
+    # Files, because Wine's own services would keep a pipe open.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as out, \
+         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as err:
+        result = subprocess.run(
+            ["wine", *(dos(word) if isinstance(word, Path) else word for word in command)],
+            stdin=subprocess.DEVNULL, stdout=out, stderr=err, cwd=cwd, timeout=timeout,
+            env=ENVIRONMENT | variables, check=False)
+        out.seek(0)
+        err.seek(0)
+        result.stdout, result.stderr = out.read(), err.read()
+    result.said = re.findall(r"^scenario: (.*)", result.stdout, re.MULTILINE)
+    return result
+
+
+def setUpModule():
+    PREFIX.mkdir(exist_ok=True)
+    subprocess.run(["wineserver", "-p60"], env=ENVIRONMENT, check=False)
+    unittest.addModuleCleanup(subprocess.run, ["wineserver", "-k"], env=ENVIRONMENT)
+    wine("wineboot", timeout=600).check_returncode()
+    shutil.copy(os.environ.get("CLGUARDTEST_LOADER", PROGRAMS / "loader/OpenCL.dll"),
+                PREFIX / "drive_c/windows/system32/opencl.dll")
+
+    shutil.rmtree(HOME, ignore_errors=True)
+    subprocess.run(["cpack", "-B", HOME], cwd=BUILD, check=True, stdout=subprocess.DEVNULL)
+    (package,) = HOME.glob("*.zip")
+    with zipfile.ZipFile(package) as archive:
+        archive.extractall(HOME)
+    package.with_suffix("").rename(BIN.parent)
+
+
+def clguard(*arguments, **variables):
+    return wine(BIN / "clguard.exe", *arguments, **variables)
+
+
+class Case(unittest.TestCase):
+    maxDiff = None
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir=HOME)))
+        self.log = Path(self.enterContext(tempfile.TemporaryDirectory())) / "driver.log"
+
+    def bare(self, name, **variables):
+        self.log.write_text("")
+        return wine(PROGRAMS / "windows_programs.exe", name, FAKECL_LOG=dos(self.log),
+                    **variables)
+
+    def guarded(self, name, *options, **variables):
+        """Runs one of programs.cc under `clguard run`, and keeps its report."""
+        self.log.write_text("")
+        result = clguard("run", "--report", "отчёт 1.json", *options, "--",
+                         PROGRAMS / "windows_programs.exe", name, cwd=self.folder,
+                         FAKECL_LOG=dos(self.log), **variables)
+        report = self.folder / "отчёт 1.json"
+        self.report = json.loads(report.read_text("utf-8")) if report.exists() else None
+        return result
+
+    def expect(self, result, said, status=0):
+        self.assertEqual((result.returncode, result.said), (status, said), result.stderr)
+
+    def findings(self):
+        return [finding["kind"] for finding in self.report["findings"]]
+
+    def step(self, name):
+        return next(step for step in self.report["shutdown"] if step["step"] == name)
+
+
+class Exit(Case):
+    WAYS = ["return", "exit-on-thread", "ExitProcess", "ExitProcess-by-address"]
+
+    def test_a_dlls_destructor_crashes_without_the_layer(self):
+        for way in self.WAYS:
+            with self.subTest(way):
+                result = self.bare(way)
+                self.assertEqual(result.returncode, ACCESS_VIOLATION)
+                self.assertRegex(result.stderr, "fakecl: .*clReleaseMemObject")
+
+    def test_the_work_finishes_and_the_frees_are_in_order(self):
+        for way in self.WAYS:
+            with self.subTest(way):
+                self.expect(self.guarded(way), ["callback ran", "release 0"])
+                self.assertEqual(self.findings(), [])
+                before, _, after = self.log.read_text().partition("exit runtime")
+                self.assertNotRegex(after, "call|left")
+                last_work = before[before.rindex("run slow_fill"):]
+                self.assertEqual(re.findall(r"free (?!event)(\S+)", last_work),
+                                 ["kernel", "kernel", "program", "buffer", "queue", "context"])
+
+    def test_without_hooks_it_drains_and_absorbs_but_frees_nothing(self):
+        self.expect(self.guarded("return", "--hooks", "off"), ["callback ran", "release 0"])
+        self.assertFalse(self.report["hooks"]["active"])
+        self.assertIn("left context", self.log.read_text())
+
+    def test_observe_mode_lets_the_crash_happen(self):
+        result = self.guarded("return", "--mode", "observe")
+        self.assertEqual(result.returncode, ACCESS_VIOLATION)
+        self.assertEqual(self.findings(), ["work-at-exit"])
+
+    def test_a_release_needs_no_lock_that_a_killed_thread_holds(self):
+        for _ in range(5):
+            self.expect(self.guarded("unseen-exit"), ["release 0"])
+            self.assertIsNone(self.report, "a hook saw the exit")
+
+    def test_other_late_calls_fail(self):
+        self.expect(self.guarded("late-calls"),
+                    ["finish -59", "create -59", "retain 0", "release 0", "drain -1",
+                     "the process is ending"])
+
+    def test_nothing_waits_under_the_loader_lock(self):
+        result = self.guarded("drain-under-loader-lock")
+        self.assertEqual(result.returncode, 0)
+        self.assertIn("a DLL's constructor or destructor cannot wait for OpenCL work",
+                      result.said)
+        self.expect(self.guarded("exit-under-loader-lock"), [], 9)
+        self.assertEqual([self.step(name)["outcome"] for name in ("drain", "free")],
+                         ["skipped"] * 2)
+
+    def test_it_does_not_wait_for_a_read_into_a_returned_frame(self):
+        self.expect(self.guarded("read-into-returned-frame"), [])
+        self.assertIn("no longer exists", self.step("drain")["detail"])
+
+
+class Layer(Case):
+    def test_a_finding_names_its_function_and_goes_to_the_log(self):
+        log = self.folder / "журнал.txt"
+        result = self.guarded("release-twice", "--stacks", "--log", log,
+                              "--error-exitcode", "42")
+        self.expect(result, ["second release 0"], 42)
+        self.assertRegex(log.read_text("utf-8"),
+                         r"^clguard: double-release: .*called from windows_programs.exe")
+        self.assertEqual(self.report["findings"][0]["stacks"]["misused"][0]["function"],
+                         "ReleaseTwice")
+
+    def test_suppressions(self):
+        rules = self.folder / "правила.txt"
+        rules.write_text("double-release module:windows_programs.exe\r\n")
+        result = self.guarded("release-twice", "--suppressions", rules)
+        self.assertEqual((result.stderr, self.report["suppressed"]), ("", 1))
+
+    def test_an_unwritable_report_is_named(self):
+        result = self.guarded("return", "--report", r"C:\no such folder\r.json")
+        self.assertEqual(result.returncode, 0)
+        self.assertIn(r"C:\no such folder\r.json", result.stderr)
+
+    def test_threads_leave_nothing_behind(self):
+        self.expect(self.guarded("threads-come-and-go"), ["steady"])
+
+    def test_direct3d_objects_are_counted_and_checked(self):
+        for route in ("direct3d-by-slot", "direct3d-by-name"):
+            with self.subTest(route):
+                if route.endswith("slot") and "CLGUARDTEST_LOADER" in os.environ:
+                    self.skipTest("only the tests' loader exports these slots")
+                self.expect(self.guarded(route), ["dead -38"] * 7)
+                self.assertEqual(self.report["objects"]["image"], {"created": 5, "live": 0})
+                self.assertEqual(self.report["objects"]["buffer"], {"created": 3, "live": 1})
+
+    def test_the_c_api_enables_a_bundled_layer(self):
+        self.expect(self.bare("c-api", CLGUARDTEST_LAYER=dos(LAYER)),
+                    ["option 0", "enable 0", "inherited 0", "double-release",
+                     "second release -38", "findings 1", "callback ran", "drain 0",
+                     "buffers 1", "shutdown 0", "objects 0"])
+
+    def test_other_layers_stay_in_the_list(self):
+        other = dos(PROGRAMS / "logging_layer.dll")
+        result = self.guarded("return", OPENCL_LAYERS=f";{other};")
+        self.expect(result, ["callback ran", "release 0"])
+        self.assertRegex(result.stdout, "logging layer: [1-9]")
+
+
+class Program(Case):
+    def test_run_passes_arguments_and_the_status_on(self):
+        words = ["a b", "", 'say "hi"', "back\\", 'c:\\x y\\', '\\"', "*", "%PATH%", "a&b", "жé"]
+        result = clguard("run", "--", PROGRAMS / "windows_programs.exe", "echo", *words)
+        self.assertEqual(result.stdout.splitlines(), words)
+        self.assertEqual(result.returncode, len(words) + 2)
+        self.assertIn("the layer never loaded", result.stderr)
+
+    def test_run_refuses(self):
+        self.assertEqual(clguard("run", "--", "no-such-program").returncode, 127)
+        result = clguard("run", "--isolate", "--", "cmd")
+        self.assertEqual(result.returncode, 2)
+        self.assertIn("--isolate is for Linux", result.stderr)
+
+    def test_doctor_finds_all_well(self):
+        result = clguard("doctor", PROGRAMS / "windows_programs")
+        self.assertEqual(result.returncode, 0, result.stdout)
+        for line in ("driver .*fakecl.dll", "platform +Fake", "layer .*Мои программы é",
+                     "exit hooks"):
+            self.assertRegex(result.stdout, "(?m)^ok +" + line)
+
+    def test_doctor_explains_elevation(self):
+        if "CLGUARDTEST_LOADER" in os.environ:
+            self.skipTest("only the tests' loader can be told that it is elevated")
+        result = clguard("doctor", CLGUARDTEST_ELEVATED="1")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("An elevated process ignores OPENCL_LAYERS", result.stdout)
+        self.assertIn(r"HKLM\SOFTWARE\Khronos\OpenCL\Layers", result.stdout)
+
+    def test_doctor_names_a_registered_driver_that_is_missing(self):
+        value = [r"HKLM\SOFTWARE\Khronos\OpenCL\Vendors", "/v", r"C:\gone.dll", "/f"]
+        wine("reg", "add", *value, "/t", "REG_DWORD", "/d", "0").check_returncode()
+        self.addCleanup(wine, "reg", "delete", *value)
+        self.assertRegex(clguard("doctor").stdout, r"warning +driver +HKLM.*C:\\gone.dll")
+
+    def check(self, *options, program=BIN / "clguard.exe", **variables):
+        path = self.folder / "итог.json"
+        result = wine(program, "check", "--json", path, *options, timeout=600, **variables)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        (device,) = json.loads(path.read_text("utf-8"))["devices"]
+        return {(cell["scenario"], cell["layer"]): cell for cell in device["results"]}
+
+    def test_every_scenario_is_clean_with_the_layer(self):
+        cells = self.check("--jobs", "4", "--timeout", "12", CLGUARD_TIMEOUT="3s")
+        self.assertEqual([(name, cell["outcome"], cell["detail"])
+                          for (name, layer), cell in cells.items()
+                          if layer and cell["outcome"] != "clean"], [])
+        for name in ("library-releases", "unload-plugin", "double-release-buffer"):
+            self.assertEqual(cells[name, False].get("detail"), "0xC0000005", name)
+        self.assertEqual(cells["pending-callback", False]["outcome"], "work lost")
+
+    def test_check_gives_a_command_that_repeats_a_failure(self):
+        # From the build tree, because Wine's cmd.exe reads no UTF-8.
+        cells = self.check("--filter", "library-releases", program=BUILD / "bin/clguard.exe")
+        script = self.folder / "repeat.cmd"
+        script.write_text(cells["library-releases", False]["command"])
+        self.assertIn("fakecl: ", wine("cmd", "/c", script, OCL_ICD_FILENAMES="").stderr)
+
+    def test_check_runs_a_teams_program_and_ends_one_that_hangs(self):
+        driver = shutil.copy(BUILD / "tests/fake_driver/fakecl.dll", self.folder)
+        quoted, endless = 'if "a b"=="a b" exit 3', "for /l %i in (1,1,999999999) do rem"
+        cells = self.check("--icd", Path(driver), "--filter", "tidy", "--without-layer",
+                           "--timeout", "5", "--program", quoted, "--program", endless,
+                           OCL_ICD_FILENAMES="")
+        self.assertEqual([(cell["outcome"], cell.get("detail", "")) for cell in cells.values()],
+                         [("clean", ""), ("wrong result", "exit status 3"), ("hang", "")])
+
+
+class Package(unittest.TestCase):
+    @staticmethod
+    def headers(binary):
+        return subprocess.check_output(["x86_64-w64-mingw32-objdump", "-p", binary], text=True)
+
+    def test_only_system_dlls_are_needed(self):
+        for binary in (LAYER, BIN / "clguard.exe"):
+            needed = set(re.findall(r"dll name: (\S+)", self.headers(binary).lower()))
+            self.assertEqual(needed - {"advapi32.dll"}, {"kernel32.dll", "msvcrt.dll"})
+
+    def test_the_dll_exports_only_its_c_interface(self):
+        header = (BIN.parent / "include/clguard/clguard.h").read_text()
+        table = self.headers(LAYER).partition("[Ordinal/Name Pointer] Table")[2]
+        self.assertEqual(
+            set(re.findall(r"\] (\S+)", table.partition("\n\n")[0])),
+            {"clGetLayerInfo", "clInitLayer", "clInitLayerWithProperties", "clDeinitLayer",
+             *re.findall(r"CLGUARD_API .*(clguard_\w+)\(", header)})
+
+
+if __name__ == "__main__":
+    unittest.main()
