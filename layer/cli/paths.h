@@ -24,7 +24,7 @@ std::filesystem::path LayerPath();
 // The folder of the helper programs and libraries: libexec/clguard.
 std::filesystem::path LibexecPath();
 
-// How to spell a library's path in OPENCL_LAYERS.
+// How to spell a library's path in a loader's variables.
 std::string PathForLoader(const std::filesystem::path& library);
 
 // This process's OPENCL_LAYERS without any copy of clguard.

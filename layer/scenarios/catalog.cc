@@ -128,6 +128,7 @@ constexpr Scenario kCatalog[] = {
      kExit, kImplementationDefined, kGlobals, "finished"},
     {"library-releases", "A shared library's destructor releases its objects",
      kExit, kImplementationDefined, kGlobals, "released"},
+#ifndef _WIN32  // There, the driver's threads are dead by then.
     {"library-finishes",
      "A shared library's destructor launches a kernel and finishes the queue",
      kExit, kImplementationDefined, kGlobals, "finished"},
@@ -146,6 +147,7 @@ constexpr Scenario kCatalog[] = {
      kImplementationDefined, kGlobals, "built"},
     {"plugin-static-builds", "A plugin's static destructor builds a program",
      kExit, kImplementationDefined, kGlobals, "built"},
+#endif
     {"unload-plugin", "Unloads a plugin that has an event callback pending",
      kExit, kProgramIsWrong, kEvents, "callback ran"},
     {"unload-plugin-and-loader",
@@ -261,9 +263,11 @@ constexpr Scenario kCatalog[] = {
     {"plugin-static-releases",
      "A plugin's static destructor releases its objects", kNeverWorse,
      kImplementationDefined, kGlobals, "released"},
+#ifndef _WIN32
     {"plugin-static-finishes",
      "A plugin's static destructor launches a kernel and finishes the queue",
      kNeverWorse, kImplementationDefined, kGlobals, "finished"},
+#endif
     {"destructor-joins-worker",
      "A destructor joins a worker that still makes OpenCL calls", kNeverWorse,
      kImplementationDefined, kGlobals, "joined"},
@@ -301,9 +305,9 @@ constexpr Scenario kCatalog[] = {
     {"exit-in-library-constructor",
      "Calls exit() inside a library's constructor", kNeverWorse,
      kImplementationDefined, kGlobals, "exiting", 5},
+#ifndef _WIN32
     {"exit-in-exit-handler", "Calls exit() inside an exit handler", kNeverWorse,
      kImplementationDefined, kGlobals, "exiting\nreleased", 6},
-#ifndef _WIN32
     {"quick-exit", "Ends with quick_exit()", kNeverWorse,
      kImplementationDefined, kGlobals, "released", 7},
     {"main-thread-ends-first",
@@ -327,10 +331,10 @@ constexpr Scenario kCatalog[] = {
     {"first-call-in-destructor",
      "Makes its first OpenCL call in a static destructor", kNeverWorse,
      kImplementationDefined, kGlobals, "computed"},
+#ifndef _WIN32
     {"first-call-in-library-destructor",
      "Makes its first OpenCL call in a shared library's destructor",
      kNeverWorse, kImplementationDefined, kGlobals, "computed"},
-#ifndef _WIN32
     {"starts-subprocesses", "Starts subprocesses while kernels run",
      kNeverWorse, kImplementationDefined, kThreads, "computed"},
     {"forked-worker-computes",

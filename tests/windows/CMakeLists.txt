@@ -34,7 +34,7 @@ endforeach()
 
 add_executable(windows_programs programs.cc)
 target_link_libraries(windows_programs PRIVATE scenario_main scenario_rig test_late)
-target_precompile_headers(windows_programs REUSE_FROM layer_headers)
+target_compile_options(windows_programs PRIVATE -g1)  # For names in stacks.
 
 add_library(logging_layer MODULE ../support/other_layer.cc)
 target_link_libraries(logging_layer PRIVATE clguard_options)

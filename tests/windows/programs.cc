@@ -147,8 +147,7 @@ SCENARIO("threads-come-and-go") {
   Say("steady");
 }
 
-// Not static, and exported, so that a stack can name it.
-SCENARIO_EXPORT void ReleaseTwice() {
+void ReleaseTwice() {
   cl_mem buffer = rig.NewBuffer();
   CHECK(clReleaseMemObject(buffer));
   SetLastError(ERROR_BAD_LENGTH);

@@ -29,7 +29,7 @@ std::string LibraryOf(const std::string& icd) {
   if (!fs::is_regular_file(path)) {
     throw std::runtime_error("--icd " + icd + ": there is no such file");
   }
-  if (path.extension() != ".icd") return fs::absolute(path).string();
+  if (path.extension() != ".icd") return PathForLoader(fs::absolute(path));
   std::string library;
   std::ifstream file(path);
   std::getline(file >> std::ws, library);
