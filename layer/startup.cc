@@ -2,7 +2,6 @@
 
 #include <CL/cl_layer.h>
 
-#include <algorithm>
 #include <atomic>
 #include <vector>
 
@@ -96,11 +95,8 @@ const cl_icd_dispatch* Start(const cl_icd_dispatch& target, cl_uint count,
   objects::options.observing.Set(mode == Mode::kObserve);
   if (mode == Mode::kObserve) shutdown::ObserveAllCalls();
   objects::DiscoverDrivers();
-  const auto drivers = objects::Drivers();
   if (mode != Mode::kObserve &&
-      std::any_of(drivers.begin(), drivers.end(), [](const auto& driver) {
-        return driver.needs_live_thread;
-      })) {
+      objects::AnyDriver(&objects::Driver::needs_live_thread)) {
     api::InstallRelay();
   }
   shutdown::Arm(loader);

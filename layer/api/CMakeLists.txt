@@ -2,6 +2,8 @@ add_library(clguard_api STATIC
   allocation_rules.cc
   callback_rules.cc
   callbacks.cc
+  command_buffer_rules.cc
+  context_errors.cc
   count_rules.cc
   create_rules.cc
   dispatch.cc

@@ -55,8 +55,15 @@ std::optional<cl_int> OnRetain(const char* call, void* handle, Kind kind) {
       case Standing::kBorrowed:  // JudgeUse revives it; the retain comes next.
         JudgeUse(call, judgement, kind);
         continue;
-      default:
-        return Handled(JudgeUse(call, judgement, kind));
+      default: {
+        const cl_int status = JudgeUse(call, judgement, kind);
+        // The driver may still have it, and then the next release is in order.
+        if (objects::options.observing() &&
+            judgement.record->Load().kind == kind) {
+          objects::Revive(*judgement.record);
+        }
+        return Handled(status);
+      }
     }
   }
 }

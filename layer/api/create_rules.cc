@@ -23,19 +23,6 @@ std::vector<cl_device_id> DevicesOf(cl_context context) {
   return devices;
 }
 
-// Registers an object that holds the records of several parents.
-void RegisterWithParents(objects::Birth birth,
-                         std::unique_ptr<ParentDetails> details) {
-  std::erase_if(details->parents, [](Record* parent) {
-    if (parent == nullptr || parent->type() == Type::kRootDevice) return true;
-    parent->Mark(objects::kHasChildren);
-    return !objects::Hold::Take(*parent);
-  });
-  birth.flags |= objects::kHoldsParent;
-  birth.details = std::move(details);
-  objects::Register(std::move(birth));
-}
-
 bool WasContext(cl_context context) {
   const Record* record = objects::Find(context);
   return record != nullptr && record->type() == Type::kContext &&
@@ -93,15 +80,19 @@ void RegisterMem(const NewMem& mem) {
 void RegisterQueue(cl_command_queue queue, cl_context context,
                    cl_device_id device) {
   report::Attempt([&] {
-    const auto work = std::make_shared<objects::QueueWork>(
-        queue, device,
-        objects::Query<cl_command_queue_properties>(
-            next.clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES));
+    const auto properties = objects::Query<cl_command_queue_properties>(
+        next.clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES);
+    const auto work =
+        std::make_shared<objects::QueueWork>(queue, device, properties);
+    // A delayed default device queue would still be the default.
+    const std::uint16_t flags =
+        (properties & CL_QUEUE_ON_DEVICE) != 0 ? objects::kPrompt : 0;
     const Record* const device_record = objects::DeviceRecord(device);
     Record* const record = objects::Register(
         {.type = Type::kQueue,
          .key = queue,
          .parent = Known(context),
+         .flags = flags,
          .details = std::make_unique<objects::QueueDetails>(work),
          .driver = device_record ? device_record->driver() : std::uint8_t{0}});
     if (record != nullptr) WorkOf(*record).Attach(*record);
@@ -134,17 +125,16 @@ cl_context MakeContext(absl::FunctionRef<cl_context()> create,
   return context;
 }
 
-void RegisterCommandBuffer(objects::CommandBuffer buffer,
-                           std::span<const cl_command_queue> queues) {
-  report::Attempt([&] {
-    auto details = std::make_unique<ParentDetails>();
-    for (cl_command_queue queue : queues) {
-      details->parents.push_back(Known(queue));
-    }
-    Record* const first = queues.empty() ? nullptr : Known(queues.front());
-    RegisterWithParents({Type::kCommandBuffer, buffer, first},
-                        std::move(details));
+void RegisterWithParents(objects::Birth birth,
+                         std::unique_ptr<ParentDetails> details) {
+  std::erase_if(details->parents, [](Record* parent) {
+    if (parent == nullptr || parent->type() == Type::kRootDevice) return true;
+    parent->Mark(objects::kHasChildren);
+    return !objects::Hold::Take(*parent);
   });
+  birth.flags |= objects::kHoldsParent;
+  birth.details = std::move(details);
+  objects::Register(std::move(birth));
 }
 
 }  // namespace clguard::api

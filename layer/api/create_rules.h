@@ -8,6 +8,7 @@
 
 #include "layer/api/call.h"
 #include "layer/api/callbacks.h"
+#include "layer/api/context_errors.h"
 #include "layer/objects/devices.h"
 #include "layer/objects/lifetime.h"
 #include "layer/objects/quarantine.h"
@@ -23,14 +24,23 @@ constexpr bool IsShortage(cl_int status) {
          status == CL_DEVICE_PARTITION_FAILED;
 }
 
-// The quarantine must not be what makes a creation fail.
-auto CallWithRoom(auto call, auto... args) {
-  cl_int status = CL_SUCCESS;
+// The quarantine must not be what makes a call fail.
+auto CallWithRoom(bool (*is_shortage)(cl_int), cl_int& status, auto call,
+                  auto... args) {
+  HeldErrors errors;
   const auto result = CallForStatus(status, call, args...);
-  if (IsShortage(status) && objects::EvictAll()) [[unlikely]] {
-    return call(args...);
+  if (is_shortage(status)) [[unlikely]] {
+    errors.Drop();
+    if (objects::EvictAll()) return CallForStatus(status, call, args...);
   }
+  errors.Deliver();
   return result;
+}
+
+template <class R, class... A>
+R CallWithRoom(Call<R, A...> call, std::type_identity_t<A>... args) {
+  cl_int status = CL_SUCCESS;
+  return CallWithRoom(IsShortage, status, call, args...);
 }
 
 // The first argument is the parent.
@@ -118,8 +128,8 @@ struct CreateContext : Plain {
     if constexpr (kPositionOf<const cl_device_id*, A...> >= 0) {
       devices = ArrayAt<kPositionOf<const cl_device_id*, A...>>(args...);
     }
-    const objects::CallbackId id = Wrap(call.name, Trigger::kNone, nullptr,
-                                        At<-3>(args...), At<-2>(args...));
+    const objects::CallbackId id =
+        WrapErrorCallback(call.name, At<-3>(args...), At<-2>(args...));
     return MakeContext([&] { return CallWithRoom(call, args...); }, devices,
                        id);
   }
@@ -161,20 +171,9 @@ struct CreateSubDevices : Plain {
   }
 };
 
-void RegisterCommandBuffer(objects::CommandBuffer buffer,
-                           std::span<const cl_command_queue> queues);
-
-struct CreateCommandBuffer : Plain {
-  template <class... A>
-  static auto Run(Call<objects::CommandBuffer, A...> call, A... args) {
-    const auto buffer = CallWithRoom(call, args...);
-    if (buffer != nullptr) {
-      RegisterCommandBuffer(
-          buffer, ArrayAt<kPositionOf<const cl_command_queue*, A...>>(args...));
-    }
-    return buffer;
-  }
-};
+// Registers an object that holds the records of several parents.
+void RegisterWithParents(objects::Birth birth,
+                         std::unique_ptr<objects::ParentDetails> details);
 
 }  // namespace clguard::api
 

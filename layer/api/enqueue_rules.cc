@@ -72,38 +72,4 @@ cl_int LaunchNative::Run(
   return status;
 }
 
-cl_int LaunchCommandBuffer::Run(
-    Call<cl_int, cl_uint, const cl_command_queue*, objects::CommandBuffer,
-         cl_uint, const cl_event*, cl_event*>
-        call,
-    cl_uint queue_count, const cl_command_queue* queues,
-    objects::CommandBuffer buffer, cl_uint wait_count,
-    const cl_event* wait_list, cl_event* event) {
-  // With no list, it runs on the queues that it was recorded for.
-  std::vector<cl_command_queue> targets;
-  report::Attempt([&] {
-    const objects::Record* const record = objects::Known(buffer);
-    if (queues != nullptr) {
-      targets.assign(queues, queues + queue_count);
-    } else if (record != nullptr) {
-      for (const objects::Record* queue :
-           record->details<objects::ParentDetails>()->parents) {
-        targets.push_back(objects::HandleOf<cl_command_queue>(*queue));
-      }
-    }
-  });
-  const auto prepare = [](objects::Command& command) -> cl_int {
-    command.HasResults();
-    return CL_SUCCESS;
-  };
-  cl_int status = CL_SUCCESS;
-  Submit(call, targets.empty() ? nullptr : targets.front(), false, prepare,
-         status, queue_count, queues, buffer, wait_count, wait_list, event);
-  for (std::size_t i = 1; status == CL_SUCCESS && i < targets.size(); ++i) {
-    objects::Command(targets[i], {wait_list, wait_count}, nullptr, false)
-        .Commit();
-  }
-  return status;
-}
-
 }  // namespace clguard::api

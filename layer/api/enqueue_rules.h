@@ -50,11 +50,12 @@ R Submit(Call<R, A...> call, cl_command_queue queue, bool blocking,
 
   const shutdown::GatedWait wait(
       call.name, blocking ? command.Gates() : std::vector<objects::Hold>());
-  R result = CallForStatus(status, call, args...);
-  // Many drivers allocate a buffer's memory at its first use.
-  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE && objects::EvictAll()) {
-    result = CallForStatus(status, call, args...);
-  }
+  // Many drivers allocate a buffer's memory at its first use. Other errors may
+  // belong to an earlier command, and a second try would hide them.
+  const auto is_shortage = [](cl_int error) {
+    return error == CL_MEM_OBJECT_ALLOCATION_FAILURE;
+  };
+  const R result = CallWithRoom(is_shortage, status, call, args...);
   if (status == CL_SUCCESS) command.Commit();
   if (blocking) shutdown::AfterWait();
   return result;
@@ -151,16 +152,6 @@ struct LaunchNative : Plain {
       std::size_t size, cl_uint mem_count, const cl_mem* mems,
       const void** mem_places, cl_uint wait_count, const cl_event* wait_list,
       cl_event* event);
-};
-
-struct LaunchCommandBuffer : Plain {
-  static cl_int Run(
-      Call<cl_int, cl_uint, const cl_command_queue*, objects::CommandBuffer,
-           cl_uint, const cl_event*, cl_event*>
-          call,
-      cl_uint queue_count, const cl_command_queue* queues,
-      objects::CommandBuffer buffer, cl_uint wait_count,
-      const cl_event* wait_list, cl_event* event);
 };
 
 }  // namespace clguard::api

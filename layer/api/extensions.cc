@@ -5,6 +5,7 @@
 
 #include "layer/api/allocation_rules.h"
 #include "layer/api/callback_rules.h"
+#include "layer/api/command_buffer_rules.h"
 #include "layer/api/count_rules.h"
 #include "layer/api/dispatch.h"
 #include "layer/api/enqueue_rules.h"
@@ -14,7 +15,6 @@ namespace clguard::api {
 namespace {
 
 using objects::Accelerator;
-using objects::CommandBuffer;
 using objects::Semaphore;
 
 // Each platform may have a function of its own under one name.
@@ -72,6 +72,9 @@ using In = const void*;
 using Out = void*;
 template <class... A>
 using Command = cl_int(Queue, A..., cl_uint, const cl_event*, cl_event*);
+// Ends in: sync points, their count, a new sync point, a mutable handle.
+template <class... A>
+using Recorder = cl_int(CommandBuffer, Queue, In, A..., In, In, In, In);
 using MemCommand = Command<cl_uint, const cl_mem*>;
 template <class... A>
 using InfoCall = cl_int(A..., Enum, size_t, Out, size_t*);
@@ -82,12 +85,12 @@ using UsmAllocation = void*(cl_context, cl_device_id, In, size_t, cl_uint,
 using GlTexture = cl_mem(cl_context, Bits, Enum, cl_int, cl_uint, cl_int*);
 using GlObject = cl_mem(cl_context, Bits, cl_uint, cl_int*);
 
-struct Known {
+struct Wrapped {
   std::string_view name;
   void* (*wrap)(void*);
 };
 
-constexpr Known kKnown[] = {
+constexpr Wrapped kWrapped[] = {
 #define CLGUARD_EXTENSION(name, ...) \
   {#name, Extension<#name, __VA_ARGS__>::Wrap},
 #include "layer/api/extensions.def"
@@ -95,7 +98,7 @@ constexpr Known kKnown[] = {
 };
 
 // Whether a function that the layer does not wrap can neither make an object
-// nor enqueue. The signatures of the clCommand* recorders differ by version.
+// nor enqueue.
 bool IsHarmless(std::string_view name) {
   for (const char* prefix : {"clGet", "clSet", "clCommand", "clIcd", "clLog",
                              "clUpdateMutableCommands", "clCancelCommands"}) {
@@ -122,7 +125,7 @@ bool ComesThroughTable(void* function) {
 void* WrapExtension(const char* name, void* function) {
   void* wrapper = OwnEntry(name);
   if (wrapper != nullptr && ComesThroughTable(function)) return function;
-  for (const Known& known : kKnown) {
+  for (const Wrapped& known : kWrapped) {
     if (known.name == name) wrapper = known.wrap(function);
   }
   if (wrapper != nullptr) return wrapper;

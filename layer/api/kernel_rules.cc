@@ -19,6 +19,7 @@ using objects::Standing;
 // number that happens to have the same bits. False if that cannot be told.
 // May leave a buffer parameter null.
 bool TakesHandle(const Record& kernel, cl_uint index, Kind kind) {
+  const HeldErrors probes_may_fail;
   auto* const handle = objects::HandleOf<cl_kernel>(kernel);
   const auto ask = [&](cl_kernel_arg_info name, auto& answer) {
     return DriverOf(kernel).version >= 120 &&

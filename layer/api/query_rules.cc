@@ -13,7 +13,7 @@ using objects::Record;
 
 // The program's buffer need not be aligned.
 template <class T>
-T Read(const void* value, std::size_t size) {
+T ValueAs(const void* value, std::size_t size) {
   T result{};
   if (size >= sizeof result) std::memcpy(&result, value, sizeof result);
   return result;
@@ -46,18 +46,19 @@ void AfterQuery(Topic topic, const void* handle, Kind kind, std::size_t size,
         // The driver sees the layer's one reference in place of the program's.
         const objects::State state = record->Load();
         const auto count = static_cast<cl_uint>(
-            Read<cl_uint>(value, size) + state.count - state.Referenced());
+            ValueAs<cl_uint>(value, size) + state.count - state.Referenced());
         std::memcpy(value, &count, sizeof count);
       }
       break;
     case Topic::kContext:
-      objects::NoteQueried(Read<const void*>(value, size), Kind::kContext);
+      objects::NoteQueried(ValueAs<const void*>(value, size), Kind::kContext);
       break;
     case Topic::kQueue:
-      objects::NoteQueried(Read<const void*>(value, size), Kind::kQueue);
+      objects::NoteQueried(ValueAs<const void*>(value, size), Kind::kQueue);
       break;
     case Topic::kStatus:
-      if (record == nullptr || Read<cl_int>(value, size) != CL_COMPLETE) break;
+      if (record == nullptr || ValueAs<cl_int>(value, size) != CL_COMPLETE)
+        break;
       if (objects::QueueWork* work = WorkOfEvent(*record)) {
         work->NoteComplete(record->payload());
       }

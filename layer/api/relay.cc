@@ -66,6 +66,8 @@ void RunOnLiveThread(absl::FunctionRef<void()> work) {
   if (as_caller == nullptr || relay_process != platform::ProcessId()) {
     as_caller = nullptr;
     report::Attempt([] {
+      // The new thread's first call would need that lock for its thread_local.
+      if (platform::HoldsLoaderLock()) return;
       auto* const channel = new Channel;
       if (platform::StartThread([channel] {
             as_relay = channel;
@@ -93,20 +95,20 @@ R CL_API_CALL Relayed(A... args) {
 }
 
 template <auto kMember, class R, class... A>
-void Install(R(CL_API_CALL*& slot)(A...)) {
+void Reroute(R(CL_API_CALL*& slot)(A...)) {
   if (slot != nullptr) slot = Relayed<kMember, R, A...>;
 }
 
 // A slot of another OS.
 template <auto kMember>
-void Install(void*& /*slot*/) {}
+void Reroute(void*& /*slot*/) {}
 
 }  // namespace
 
 void InstallRelay() {
   below = objects::next;
 #define CLGUARD_ENTRY(name, ...) \
-  Install<&cl_icd_dispatch::name>(objects::next.name);
+  Reroute<&cl_icd_dispatch::name>(objects::next.name);
 #include "layer/api/entry_points.def"
 #undef CLGUARD_ENTRY
 }

@@ -17,7 +17,7 @@ using platform::Lock;
 // By first byte, descending, so that lower_bound finds the one that could
 // contain a pointer. Null until the program allocates, which most never do.
 using Index = std::map<const void*, Record*, std::greater<>>;
-constinit std::atomic<Index*> index = nullptr;
+constinit std::atomic<Index*> by_address = nullptr;
 
 }  // namespace
 
@@ -28,25 +28,25 @@ void AddAllocation(Type type, std::uint16_t flags, Record& context,
   if (record == nullptr) return;
   report::Attempt([&] {
     const Guard guard(Lock::kAllocations);
-    if (index == nullptr) index = new Index;
-    index.load()->insert_or_assign(pointer, record);
+    if (by_address == nullptr) by_address = new Index;
+    by_address.load()->insert_or_assign(pointer, record);
   });
 }
 
 void RemoveAllocation(const Record& allocation) {
-  if (index == nullptr) return;
+  if (by_address == nullptr) return;
   const Guard guard(Lock::kAllocations);
-  const auto found = index.load()->find(HandleOf<const void*>(allocation));
-  if (found != index.load()->end() && found->second == &allocation) {
-    index.load()->erase(found);
+  const auto found = by_address.load()->find(HandleOf<const void*>(allocation));
+  if (found != by_address.load()->end() && found->second == &allocation) {
+    by_address.load()->erase(found);
   }
 }
 
 Record* AllocationAt(const void* pointer) {
-  if (index == nullptr) return nullptr;
+  if (by_address == nullptr) return nullptr;
   const Guard guard(Lock::kAllocations);
-  const auto found = index.load()->lower_bound(pointer);
-  if (found == index.load()->end()) return nullptr;
+  const auto found = by_address.load()->lower_bound(pointer);
+  if (found == by_address.load()->end()) return nullptr;
   const auto offset = reinterpret_cast<std::uintptr_t>(pointer) -
                       reinterpret_cast<std::uintptr_t>(found->first);
   return offset < found->second->payload() ? found->second : nullptr;

@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t kMostDrivers = 256;
 
 // Filled while a loader starts the layer. Never reallocated.
-std::vector<Driver>& Known() {
+std::vector<Driver>& DriverList() {
   static auto* const drivers = [] {
     auto* made = new std::vector<Driver>(1);
     made->reserve(kMostDrivers);
@@ -45,6 +45,7 @@ Driver Describe(cl_platform_id platform) {
     driver.release_may_wait = false;
     driver.events_keep_queue = true;
     driver.runs_unflushed = true;
+    driver.uses_devices_late = true;
   } else if (driver.name == "rusticl") {
     driver.release_may_wait = false;
     driver.events_keep_queue = true;
@@ -154,19 +155,25 @@ void DiscoverDrivers() {
   std::vector<cl_platform_id> platforms(count);
   next.clGetPlatformIDs(count, platforms.data(), nullptr);
   for (cl_platform_id platform : platforms) {
-    if (DriverIndex(platform) == 0 && Known().size() < kMostDrivers) {
-      Known().push_back(Describe(platform));
+    if (DriverIndex(platform) == 0 && DriverList().size() < kMostDrivers) {
+      DriverList().push_back(Describe(platform));
     }
   }
 }
 
-std::span<const Driver> Drivers() { return std::span(Known()).subspan(1); }
+std::span<const Driver> Drivers() { return std::span(DriverList()).subspan(1); }
 
-const Driver& DriverAt(std::uint8_t index) { return Known()[index]; }
+bool AnyDriver(bool Driver::*trait) {
+  return std::any_of(DriverList().begin(), DriverList().end(),
+                     [&](const Driver& driver) { return driver.*trait; });
+}
+
+const Driver& DriverAt(std::uint8_t index) { return DriverList()[index]; }
 
 std::uint8_t DriverIndex(cl_platform_id platform) {
-  for (std::size_t i = 1; i < Known().size(); ++i) {
-    if (Known()[i].platform == platform) return static_cast<std::uint8_t>(i);
+  for (std::size_t i = 1; i < DriverList().size(); ++i) {
+    if (DriverList()[i].platform == platform)
+      return static_cast<std::uint8_t>(i);
   }
   return 0;
 }

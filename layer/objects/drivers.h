@@ -33,6 +33,9 @@ struct Driver {
   bool events_keep_queue = false;
   // Commands start without a flush.
   bool runs_unflushed = false;
+  // Its threads still use a queue's sub-device a moment after clFinish, with no
+  // reference to it.
+  bool uses_devices_late = false;
   // clFinish does not wait for commands that were flushed earlier.
   bool finish_returns_early = false;
   // Has no threads: commands and callbacks run inside clFlush and the waits,
@@ -48,6 +51,7 @@ void DiscoverDrivers();
 
 // Without the entry at index 0, which stands for an unknown driver.
 std::span<const Driver> Drivers();
+bool AnyDriver(bool Driver::*trait);
 const Driver& DriverAt(std::uint8_t index);
 inline const Driver& DriverOf(const Record& record) {
   return DriverAt(record.driver());

@@ -59,6 +59,18 @@ void RemoveMapping(const Record& mem, void* pointer) {
   });
 }
 
+bool IsMapped(const Record& mem) {
+  if (CreatedCount(Type::kMapping) == 0) return false;
+  bool mapped = false;
+  report::Attempt([&] {
+    const Guard guard(Lock::kMappings);
+    for (const auto& entry : Mappings().by_pointer) {
+      mapped |= entry.second.mem.get() == &mem;
+    }
+  });
+  return mapped;
+}
+
 std::vector<Mapping> OpenMappings() {
   std::vector<Mapping> mappings;
   const Guard guard(Lock::kMappings);

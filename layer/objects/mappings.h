@@ -22,6 +22,8 @@ struct Mapping {
 void AddMapping(Record& mem, void* pointer, Record& queue);
 void RemoveMapping(const Record& mem, void* pointer);
 
+bool IsMapped(const Record& mem);
+
 // Those whose memory object still exists.
 std::vector<Mapping> OpenMappings();
 

@@ -26,7 +26,7 @@ constexpr std::size_t Capacity(Kind kind) {
     case Kind::kProgram:  // Holds compiled code.
       return 32;
     case Kind::kQueue:  // May hold a thread or a hardware queue.
-      return 16;
+      return 8;
     case Kind::kContext:  // May hold hundreds of MiB of a GPU.
     case Kind::kCommandBuffer:
     case Kind::kSemaphore:

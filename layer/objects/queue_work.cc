@@ -223,20 +223,21 @@ void QueueWork::Close() {
   // The layer keeps no reference to the marker: that would keep the queue and
   // its context until the program's next call, and there may be none.
   struct Waiter {
+    static void CL_CALLBACK OnDone(cl_event, cl_int, void* data) {
+      const std::unique_ptr<Waiter> self(static_cast<Waiter*>(data));
+      self->work->finished_.Raise(self->count);
+      --self->work->closing_;
+    }
+
     std::shared_ptr<QueueWork> work;
     std::uint64_t count;
   };
   auto* const waiter = new (std::nothrow) Waiter{shared_from_this(), count};
   const TrackedEvent marker(EnqueueMarker(handle_, driver()));
-  const auto on_done = [](cl_event, cl_int, void* data) CL_CALLBACK {
-    const std::unique_ptr<Waiter> done(static_cast<Waiter*>(data));
-    done->work->finished_.Raise(done->count);
-    --done->work->closing_;
-  };
   ++closing_;
   if (waiter != nullptr && marker.get() != nullptr &&
-      next.clSetEventCallback(marker.get(), CL_COMPLETE, on_done, waiter) ==
-          CL_SUCCESS) {
+      next.clSetEventCallback(marker.get(), CL_COMPLETE, Waiter::OnDone,
+                              waiter) == CL_SUCCESS) {
     closed_.Raise(count);
   } else {
     --closing_;

@@ -2,6 +2,7 @@
 
 #include "layer/objects/drivers.h"
 #include "layer/objects/lifetime.h"
+#include "layer/objects/mappings.h"
 #include "layer/objects/quarantine.h"
 #include "layer/objects/queue_work.h"
 #include "layer/report/log.h"
@@ -23,6 +24,7 @@ bool WouldBeKept(Record& record, Kind kind) {
     case Kind::kQueue:
       return WorkOf(record).Busy();
     case Kind::kMem:
+      if (IsMapped(record)) return true;
       if (record.Has(kBound)) {
         // Some drivers let a kernel argument keep its buffer.
         EvictChildren(record);

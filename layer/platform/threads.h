@@ -36,9 +36,12 @@ bool IsDetaching();
 // Whether this thread is in a library's constructor or destructor. No thread
 // can start or end meanwhile, so it must wait for none.
 bool BlocksThreads();
+inline bool HoldsLoaderLock() { return BlocksThreads(); }
 #else
 constexpr bool IsDetaching() { return false; }
 constexpr bool BlocksThreads() { return false; }
+// Whether this thread is in the middle of loading or unloading a library.
+bool HoldsLoaderLock();
 #endif
 
 // Runs `work` on a detached thread that takes none of the program's signals.

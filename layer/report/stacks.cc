@@ -16,7 +16,7 @@ using platform::Guard;
 using platform::Lock;
 
 constexpr std::size_t kMostFrames = 32;
-constexpr std::size_t kMostStacks = 32768;  // About 10 MiB.
+constexpr std::size_t kMostStored = 32768;  // About 10 MiB.
 
 using Stack = std::array<Address, kMostFrames>;  // Padded with zeros.
 
@@ -42,7 +42,7 @@ StackId CaptureStack() {
     Store& store = Stacks();
     if (const auto known = store.ids.find(stack); known != store.ids.end()) {
       id = known->second;
-    } else if (store.stacks.size() < kMostStacks) {
+    } else if (store.stacks.size() < kMostStored) {
       const Stack*& slot = store.stacks.emplace_back();
       const auto next = static_cast<StackId>(store.stacks.size());
       slot = &store.ids.emplace(stack, next).first->first;

@@ -31,20 +31,22 @@ void Unmap(const objects::Mapping& mapping) {
   const Record* mem = mapping.mem.get();
   // Unmapping would touch the program's memory, which may be gone.
   if (mem == nullptr || mem->Has(objects::kHostBacked) ||
-      !mem->Load().Referenced()) {
+      mem->Load().life == objects::Life::kDead) {
     return;
   }
-  const Hold context(mem->context());
-  if (!context) return;
+  // If the layer has released the object, the mapping is what keeps it, and it
+  // in turn keeps the context.
+  auto* const handle = HandleOf<cl_mem>(*mem);
   const Hold own_queue(mapping.queue);
   cl_command_queue queue =
       own_queue ? HandleOf<cl_command_queue>(*own_queue)
-                : next.clCreateCommandQueue(HandleOf<cl_context>(*context),
-                                            mapping.device, 0, nullptr);
+                : next.clCreateCommandQueue(
+                      objects::Query<cl_context>(next.clGetMemObjectInfo,
+                                                 handle, CL_MEM_CONTEXT),
+                      mapping.device, 0, nullptr);
   if (queue == nullptr) return;
   cl_event unmapped = nullptr;
-  if (next.clEnqueueUnmapMemObject(queue, HandleOf<cl_mem>(*mem),
-                                   mapping.pointer, 0, nullptr,
+  if (next.clEnqueueUnmapMemObject(queue, handle, mapping.pointer, 0, nullptr,
                                    &unmapped) == CL_SUCCESS) {
     next.clWaitForEvents(1, &unmapped);
     next.clReleaseEvent(unmapped);
@@ -103,7 +105,9 @@ Freed FreeEverything(platform::Clock::time_point deadline) {
         if (freed.count % 64 == 0 && platform::Clock::now() >= deadline) {
           return freed;
         }
-        objects::DriverRelease(objects::Reference(*record));
+        if (kind != Kind::kDevice || !DriverOf(*record).uses_devices_late) {
+          objects::DriverRelease(objects::Reference(*record));
+        }
         objects::LeaveParents(*record);
         Hold::LetGo(*record);
         ++freed.count;

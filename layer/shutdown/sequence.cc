@@ -115,8 +115,10 @@ Phase DrainAtExit(bool first) {
     return skip_all("exit began inside an OpenCL call or callback",
                     Phase::kBypass);
   }
-  if (platform::BlocksThreads()) {
-    return skip_all("exit began in a DLL's constructor or destructor",
+  if (platform::BlocksThreads() ||
+      (objects::AnyDriver(&objects::Driver::needs_live_thread) &&
+       platform::HoldsLoaderLock())) {
+    return skip_all("exit began in a library's constructor or destructor",
                     Phase::kBypass);
   }
   if (state.loader_gone) return skip_all("the loader is gone", Phase::kBypass);
@@ -134,11 +136,8 @@ Phase DrainAtExit(bool first) {
   state.abandoned = {};
   GiveUp("exit", kBudgetSpent);
   // The drain's thread may still be inside a driver that allows only one.
-  const auto drivers = objects::Drivers();
-  return std::any_of(drivers.begin(), drivers.end(),
-                     [](const auto& driver) { return driver.synchronous; })
-             ? Phase::kBypass
-             : Phase::kOutliving;
+  return objects::AnyDriver(&objects::Driver::synchronous) ? Phase::kBypass
+                                                           : Phase::kOutliving;
 }
 
 // The waiting part of step 3. Returns why nothing may be freed, or null.

@@ -174,6 +174,28 @@ void TakeHandlers(ExitList& list) {
   std::reverse(handlers.begin() + known, handlers.end());
 }
 
+// Newest first. A handler may register more.
+template <class Predicate>
+void RunHandlers(ExitList& list, Predicate wanted) {
+  while (true) {
+    Handler handler;
+    {
+      const Guard guard(Lock::kDeferred);
+      std::vector<Handler>& handlers = Deferred().handlers;
+      const auto found =
+          std::find_if(handlers.rbegin(), handlers.rend(), wanted);
+      if (found == handlers.rend()) return;
+      handler = *found;
+      handlers.erase(std::next(found).base());
+    }
+    if (handler.function != nullptr) {
+      handler.function(handler.entry.argument, 0);
+    } else {
+      list.Run(handler.entry);
+    }
+  }
+}
+
 }  // namespace
 
 const char* DeferModules(ExitList& list, std::span<const Address> roots) {
@@ -207,31 +229,27 @@ const char* DeferModules(ExitList& list, std::span<const Address> roots) {
   return nullptr;
 }
 
+void RunDeferredHandlers(ExitList& list, std::span<const Address> modules) {
+  for (const Address inside : modules) {
+    RunHandlers(list, [&](const Handler& handler) {
+      const auto owner = reinterpret_cast<Address>(handler.entry.module);
+      const auto& all = Deferred().modules;
+      const auto module = std::find_if(all.begin(), all.end(), [&](auto& each) {
+        return each.image.Contains(inside);
+      });
+      return module != all.end() && module->image.Contains(owner);
+    });
+  }
+}
+
 void RunDeferred(ExitList& list) {
-  State& state = Deferred();
-  // A handler or a destructor may register more handlers.
-  const auto run_handlers = [&] {
-    while (true) {
-      Handler handler;
-      {
-        const Guard guard(Lock::kDeferred);
-        if (state.handlers.empty()) return;
-        handler = state.handlers.back();
-        state.handlers.pop_back();
-      }
-      if (handler.function != nullptr) {
-        handler.function(handler.entry.argument, 0);
-      } else {
-        list.Run(handler.entry);
-      }
-    }
-  };
-  run_handlers();
-  for (const std::size_t module : state.finalised) {
-    for (const Destructor destructor : state.modules[module].destructors) {
+  const auto all = [](const Handler&) { return true; };
+  RunHandlers(list, all);
+  for (const std::size_t module : Deferred().finalised) {
+    for (const Destructor destructor : Deferred().modules[module].destructors) {
       destructor();
     }
-    run_handlers();
+    RunHandlers(list, all);
   }
 }
 

@@ -16,6 +16,9 @@ namespace clguard::platform {
 // them, or none, in which case it returns why.
 const char* DeferModules(ExitList& list, std::span<const Address> roots);
 
+// Runs only the exit handlers of the modules that contain these addresses.
+void RunDeferredHandlers(ExitList& list, std::span<const Address> modules);
+
 // Runs the exit handlers, newest first, and then the ELF destructors in the
 // order in which the loader asked for them.
 void RunDeferred(ExitList& list);

@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
@@ -87,7 +88,27 @@ bool FinalisersAreDue(ExitList& list) {
   return search.found;
 }
 
+// Those loaded after this one.
+std::vector<Address> UpperLayers(const Hooks& state) {
+  std::vector<Address> layers;
+  for (void* entry : FindExports("clGetLayerInfo")) {
+    const auto address = reinterpret_cast<Address>(entry);
+    if (std::count(state.roots.begin(), state.roots.end(), address) == 0) {
+      layers.push_back(address);
+    }
+  }
+  return layers;
+}
+
 void OnEnded(void* /*argument*/, int status) {
+  // An upper layer outlives the program, whose late calls pass through it. But
+  // its own last calls, such as a profiler's, need the objects still there.
+  if (Hooks& state = *hooks; state.deferring) {
+    try {
+      RunDeferredHandlers(state.list, UpperLayers(state));
+    } catch (const std::bad_alloc&) {  // Then they run with the drivers'.
+    }
+  }
   const int wanted = hooks.load()->events.ended(status);
   // glibc carries on with the remaining handlers, under the new status.
   if (wanted != status) std::exit(wanted);
@@ -156,7 +177,6 @@ std::optional<std::string> DeferDrivers(std::span<const Address> drivers) {
     if (image.IsLoader() && image.Contains(state.loader)) {
       state.roots.push_back(state.loader);
     }
-    // Layers above this one are not loaded yet. They count as the program.
     for (const char* name : {"clGetLayerInfo", "clIcdGetPlatformIDsKHR"}) {
       if (void* entry = image.Export(name)) {
         state.roots.push_back(reinterpret_cast<Address>(entry));
@@ -178,7 +198,9 @@ void DeferNewDriverModules() {
   if (exiting != 0 && exiting != CurrentThread()) return;
   const std::uint64_t loaded = ModulesEverLoaded();
   if (state->modules_seen.exchange(loaded) != loaded) {
-    DeferModules(state->list, state->roots);
+    std::vector<Address> roots = UpperLayers(*state);
+    roots.insert(roots.end(), state->roots.begin(), state->roots.end());
+    DeferModules(state->list, roots);
   }
 }
 

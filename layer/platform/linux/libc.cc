@@ -10,7 +10,8 @@ void* LibcFunction(const char* name) {
   void* function = nullptr;
   ForEachImage([&](const ElfImage& image) {
     const std::string_view module = image.Name();
-    if (module.starts_with("libc.") || module.starts_with("ld-musl")) {
+    if (module.starts_with("libc.") || module.starts_with("libdl.") ||
+        module.starts_with("ld-musl")) {
       function = image.Export(name);
     }
     return function == nullptr;

@@ -13,6 +13,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "layer/platform/linux/libc.h"
 #include "layer/platform/process.h"
 
 namespace clguard::platform {
@@ -57,6 +58,11 @@ bool IsAsleep(ThreadId thread) {
   // "id (name) state ...", where the name may hold anything.
   const std::size_t state = stat.rfind(')') + 2;
   return state >= stat.size() || (stat[state] != 'R' && stat[state] != 'D');
+}
+
+bool HoldsLoaderLock() {
+  return FindFrame(LibcFunction("dlopen")) ||
+         FindFrame(LibcFunction("dlclose"));
 }
 
 bool StartThread(std::function<void()> work) {

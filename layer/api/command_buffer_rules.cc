@@ -1,0 +1,123 @@
+#include "layer/api/command_buffer_rules.h"
+
+#include <string_view>
+#include <vector>
+
+#include "layer/api/enqueue_rules.h"
+#include "layer/platform/lock.h"
+#include "layer/report/log.h"
+
+namespace clguard::api {
+namespace {
+
+using objects::Known;
+using objects::Record;
+using platform::Guard;
+using platform::Lock;
+
+struct CommandBufferDetails : objects::ParentDetails {
+  cl_version extension_version = 0;  // 0 if the device does not say.
+};
+
+CommandBufferDetails* DetailsOf(CommandBuffer buffer) {
+  const Record* const record = Known(buffer);
+  return record != nullptr ? record->details<CommandBufferDetails>() : nullptr;
+}
+
+cl_version ExtensionVersion(cl_device_id device) {
+  const HeldErrors older_devices_fail;
+  constexpr cl_device_info kName = CL_DEVICE_EXTENSIONS_WITH_VERSION;
+  std::size_t size = 0;
+  objects::next.clGetDeviceInfo(device, kName, 0, nullptr, &size);
+  std::vector<cl_name_version> extensions(size / sizeof(cl_name_version));
+  objects::next.clGetDeviceInfo(device, kName, size, extensions.data(),
+                                nullptr);
+  for (const cl_name_version& extension : extensions) {
+    if (std::string_view(extension.name) == "cl_khr_command_buffer") {
+      return extension.version;
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+void RegisterCommandBuffer(CommandBuffer buffer,
+                           std::span<const cl_command_queue> queues) {
+  report::Attempt([&] {
+    auto details = std::make_unique<CommandBufferDetails>();
+    for (cl_command_queue queue : queues) {
+      details->parents.push_back(Known(queue));
+    }
+    Record* const first = queues.empty() ? nullptr : details->parents.front();
+    if (first != nullptr) {
+      details->extension_version = ExtensionVersion(WorkOf(*first).device());
+    }
+    RegisterWithParents({Type::kCommandBuffer, buffer, first},
+                        std::move(details));
+  });
+}
+
+std::span<const void* const> MemArguments(CommandBuffer buffer,
+                                          std::span<const void* const> words) {
+  const CommandBufferDetails* const details = DetailsOf(buffer);
+  if (details == nullptr || details->extension_version == 0) return {};
+  return details->extension_version >= CL_MAKE_VERSION(0U, 9U, 5U)
+             ? words.subspan(1)
+             : words.first(words.size() - 1);
+}
+
+cl_int RecordCommand(const char* call, CommandBuffer buffer,
+                     std::span<const void* const> handles, objects::Kind kind,
+                     absl::FunctionRef<cl_int()> forward) {
+  for (const void* handle : handles) {
+    if (const cl_int error = CheckHandle(call, handle, kind)) return error;
+  }
+  const cl_int status = forward();
+  CommandBufferDetails* const details = DetailsOf(buffer);
+  if (status != CL_SUCCESS || details == nullptr) return status;
+  for (const void* handle : handles) {
+    Record* const object = Known(handle, kind);
+    if (object == nullptr) continue;
+    report::Attempt([&] {
+      const Guard guard(Lock::kQueues);
+      details->parents.push_back(object);
+      if (!objects::Hold::Take(*object)) details->parents.pop_back();
+    });
+  }
+  return status;
+}
+
+cl_int LaunchCommandBuffer::Run(Function call, cl_uint queue_count,
+                                const cl_command_queue* queues,
+                                CommandBuffer buffer, cl_uint wait_count,
+                                const cl_event* wait_list, cl_event* event) {
+  // Only a finalised buffer can run, so nothing is being recorded.
+  std::span<Record* const> held;
+  if (const auto* details = DetailsOf(buffer)) held = details->parents;
+  // With no list, it runs on the queues that it was recorded for.
+  std::vector<cl_command_queue> targets;
+  report::Attempt([&] {
+    if (queues != nullptr) targets.assign(queues, queues + queue_count);
+    for (const Record* object : held) {
+      if (queues == nullptr && object->type() == Type::kQueue) {
+        targets.push_back(objects::HandleOf<cl_command_queue>(*object));
+      }
+    }
+  });
+  const auto prepare = [&](objects::Command& command) -> cl_int {
+    command.HasResults();
+    for (Record* object : held) command.Uses(object);
+    return CL_SUCCESS;
+  };
+  cl_int status = CL_SUCCESS;
+  Submit(call, targets.empty() ? nullptr : targets.front(), false, prepare,
+         status, queue_count, queues, buffer, wait_count, wait_list, event);
+  for (std::size_t i = 1; status == CL_SUCCESS && i < targets.size(); ++i) {
+    objects::Command(targets[i], {wait_list, wait_count}, nullptr, false)
+        .Commit();
+  }
+  return status;
+}
+
+}  // namespace clguard::api
