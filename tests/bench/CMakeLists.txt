@@ -1,0 +1,12 @@
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND OR CLGUARD_SANITIZE)
+  return()
+endif()
+find_package(OpenCL REQUIRED)
+
+add_executable(calls_bench calls_bench.cc)
+target_link_libraries(calls_bench PRIVATE clguard_test_support benchmark::benchmark)
+target_compile_definitions(calls_bench PRIVATE CLGUARDTEST_LOADER="${OpenCL_LIBRARY}")
+
+add_executable(footprint footprint.c)
+target_link_libraries(footprint PRIVATE clguard_options OpenCL::OpenCL)

@@ -1,0 +1,6 @@
+add_executable(unit_test unit_test.cc)
+target_link_libraries(unit_test PRIVATE clguard_objects GTest::gtest_main)
+target_compile_definitions(unit_test PRIVATE CLGUARDTEST_DOCS="${PROJECT_SOURCE_DIR}/docs")
+target_compile_options(unit_test PRIVATE -O0)
+add_test(NAME unit COMMAND unit_test --gtest_brief=1)
+set_tests_properties(unit PROPERTIES LABELS sanitize)

@@ -1,0 +1,78 @@
+"""What the layer adds to a whole process: processes.py BUILD_FOLDER
+
+Runs without and with the layer alternate, and medians are compared.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+BUILD = Path(sys.argv[1]).resolve()
+WITHOUT = {name: value for name, value in os.environ.items() if name != "OPENCL_LAYERS"}
+WITH = WITHOUT | {"OPENCL_LAYERS": str(BUILD / "lib/libclguard.so")}
+
+
+class Footprint(NamedTuple):
+    first_call: float
+    live_bytes: float
+    growth_bytes: float
+    exit: float
+
+
+def footprint(environment: dict[str, str], leaked: int, cycles: int) -> Footprint:
+    output = subprocess.check_output(
+        [BUILD / "tests/bench/footprint", str(leaked), str(cycles)], env=environment)
+    ended = time.monotonic()
+    first_call, live, growth, returned = map(float, output.split())
+    return Footprint(first_call, live, growth, ended - returned)
+
+
+def added(runs: int, leaked: int) -> Footprint:
+    pairs = [(footprint(WITHOUT, leaked, 0), footprint(WITH, leaked, 0)) for _ in range(runs)]
+    return Footprint(*(statistics.median(guarded[i] - plain[i] for plain, guarded in pairs)
+                       for i in range(len(Footprint._fields))))
+
+
+def slowdown(workload: str) -> float:
+    """Batches alternate between two live processes, so both meet the same noise."""
+    command = [sys.executable, str(Path(__file__).with_name("workloads.py")), workload]
+    ratios = []
+    for _ in range(5):
+        pair = [subprocess.Popen(command, env=environment, text=True, bufsize=1,
+                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                for environment in (WITHOUT, WITH)]
+        for batch in range(41):
+            plain, guarded = map(time_batch, pair)
+            if batch > 0:  # The first one compiles.
+                ratios.append(guarded / plain)
+        for process in pair:
+            process.communicate()
+    return statistics.median(ratios)
+
+
+def time_batch(process: "subprocess.Popen[str]") -> float:
+    assert process.stdin and process.stdout
+    process.stdin.write("\n")
+    return float(process.stdout.readline())
+
+
+def main() -> None:
+    idle = added(runs=31, leaked=0)
+    print(f"added to the first call: {idle.first_call * 1e3:.1f} ms")
+    print(f"added to an exit with nothing pending: {idle.exit * 1e3:.1f} ms")
+    for leaked in (100_000, 1_000_000):
+        many = added(runs=5, leaked=leaked)
+        print(f"{leaked:,} leaked buffers: {many.live_bytes / leaked:.0f} bytes each, "
+              f"{many.exit * 1e3:.0f} ms added to the exit")
+    growth = footprint(WITH, 0, 100_000_000).growth_bytes
+    print(f"heap growth from 10 to 100 million cycles: {growth:.0f} bytes")
+    for workload in ("gemm", "small-kernels"):
+        print(f"{workload}: {slowdown(workload):.3f} times no layer")
+
+
+if __name__ == "__main__":
+    main()
