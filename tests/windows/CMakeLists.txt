@@ -34,11 +34,20 @@ endforeach()
 
 add_executable(windows_programs programs.cc)
 target_link_libraries(windows_programs PRIVATE scenario_main scenario_rig test_late)
-target_compile_options(windows_programs PRIVATE -g1)  # For names in stacks.
+target_compile_options(windows_programs PRIVATE -gdwarf-4 -g1)  # Wine reads no later DWARF.
 
 add_library(logging_layer MODULE ../support/other_layer.cc)
 target_link_libraries(logging_layer PRIVATE clguard_options)
 target_compile_definitions(logging_layer PRIVATE LOGGING_LAYER)
+
+# Debian's GoogleTest libraries are for Linux, but it ships the source too.
+find_path(gtest src/gtest-all.cc REQUIRED
+          PATHS /usr/src/googletest/googletest NO_CMAKE_FIND_ROOT_PATH)
+add_library(gtest_main STATIC ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
+target_include_directories(gtest_main SYSTEM PUBLIC ${gtest}/include ${gtest})
+add_executable(unit_test ../unit/unit_test.cc)
+target_link_libraries(unit_test PRIVATE clguard_objects gtest_main)
+target_compile_definitions(unit_test PRIVATE CLGUARDTEST_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_test(NAME windows COMMAND

@@ -174,6 +174,11 @@ class Exit(Case):
 
 
 class Layer(Case):
+    def test_units(self):
+        result = wine(PROGRAMS / "unit_test.exe")
+        self.assertEqual(result.returncode, 0, result.stdout)
+        self.assertRegex(result.stdout, r"PASSED  \] [1-9]")
+
     def test_a_finding_names_its_function_and_goes_to_the_log(self):
         log = self.folder / "журнал.txt"
         result = self.guarded("release-twice", "--stacks", "--log", log,
@@ -268,7 +273,9 @@ class Program(Case):
         self.assertEqual([(name, cell["outcome"], cell["detail"])
                           for (name, layer), cell in cells.items()
                           if layer and cell["outcome"] != "clean"], [])
-        for name in ("library-releases", "unload-plugin", "double-release-buffer"):
+        # Only the tests' loader keeps Wine from swallowing a crash in a DLL's destructor.
+        late = [] if "CLGUARDTEST_LOADER" in os.environ else ["library-releases"]
+        for name in ("unload-plugin", "double-release-buffer", *late):
             self.assertEqual(cells[name, False].get("detail"), "0xC0000005", name)
         self.assertEqual(cells["pending-callback", False]["outcome"], "work lost")
 
