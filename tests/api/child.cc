@@ -34,7 +34,8 @@ void CheckEqual(long long actual, long long expected, const char* text,
   if (actual == expected) return;
   std::fprintf(stderr, "%s:%d: %s is %lld, not %lld\n", file, line, text,
                actual, expected);
-  std::fflush(nullptr);
+  std::fflush(stdout);
+  std::fflush(stderr);
   std::_Exit(99);
 }
 

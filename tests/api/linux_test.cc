@@ -303,24 +303,32 @@ TEST(Hooks, OffOrAfterAFailedSelfCheckNothingIsPatched) {
 TEST(Absorb, ACallAfterTheDriversDestructorsNeverReachesIt) {
   if (kSanitized)
     GTEST_SKIP() << "sanitizers flush streams before the last exit handler";
-  static const Session* session = nullptr;
+  static cl_icd_dispatch api;
+  static cl_device_id device = nullptr;
+  static cl_context context = nullptr;
   static cl_mem buffer = nullptr;
-  const Result result = RunProgram([] {
-    session = new Session;
-    buffer = session->Buffer();
+  const Result result = RunWithoutLayer([] {
+    // By then the 2026 Khronos loader answers every call itself.
+    Loader loader(kSlots);
+    loader.Init("clInitLayer");
+    api = loader.api;
+    OK(api.clGetDeviceIDs(nullptr, CL_DEVICE_TYPE_ALL, 1, &device, nullptr));
+    context =
+        api.clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
+    buffer = api.clCreateBuffer(context, 0, kBytes, nullptr, nullptr);
     // Exit flushes streams after its last handler.
     cookie_io_functions_t last_words = {};
     last_words.write = [](void*, const char*, size_t size) {
       MUST_EQ(Logged("exit library"), 1);
-      OK(clRetainMemObject(buffer));
-      OK(clReleaseMemObject(buffer));
-      OK(clReleaseDevice(session->device));
-      session->Release();
-      MUST(Touch(buffer) < 0);
-      MUST(clFinish(session->queue) < 0);
+      OK(api.clRetainMemObject(buffer));
+      OK(api.clReleaseMemObject(buffer));
+      OK(api.clReleaseDevice(device));
+      OK(api.clReleaseContext(context));
+      MUST(api.clGetMemObjectInfo(buffer, CL_MEM_SIZE, 0, nullptr, nullptr) <
+           0);
       cl_int status = 0;
-      MUST(clCreateContext(nullptr, 1, &session->device, nullptr, nullptr,
-                           &status) == nullptr &&
+      MUST(api.clCreateContext(nullptr, 1, &device, nullptr, nullptr,
+                               &status) == nullptr &&
            status < 0);
       Mark("absorbed");
       return static_cast<ssize_t>(size);
