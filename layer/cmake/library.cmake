@@ -22,6 +22,11 @@ set_target_properties(clguard PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CLGUARD_BUILD_LIBDIR}
   RUNTIME_OUTPUT_DIRECTORY ${CLGUARD_BUILD_LIBDIR})
 
+if(WIN32)
+  # The DLL exports what is marked CLGUARD_API, and pins itself when loaded.
+  return()
+endif()
+
 # nodelete: drivers keep pointers to its callbacks, and exit handlers run it.
 # Bsymbolic: two copies in a process must not resolve to each other.
 target_link_options(clguard PRIVATE
