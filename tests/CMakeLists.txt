@@ -4,6 +4,10 @@ if(WIN32)
   return()
 endif()
 
+# Optimising the tests would only slow the build. The benchmarks turn it back on.
+set(optimised "${CMAKE_CXX_FLAGS_RELEASE}")
+set(CMAKE_CXX_FLAGS_RELEASE "")
+
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
@@ -17,4 +21,5 @@ add_subdirectory(check)
 add_subdirectory(install)
 add_subdirectory(clients)
 add_subdirectory(portability)
+set(CMAKE_CXX_FLAGS_RELEASE "${optimised}")
 add_subdirectory(bench)

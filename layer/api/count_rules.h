@@ -43,6 +43,17 @@ struct Retain : Count<OnRetain> {
 
 struct Release : Count<OnRelease> {
   template <class T>
+  static cl_int Run(Call<cl_int, T> call, T handle) {
+    constexpr objects::Kind kKind = objects::kKindOf<T>;
+    objects::Record* const record = objects::Peek(handle);
+    if (kKind != objects::Kind::kDevice && kKind != objects::Kind::kQueue &&
+        record != nullptr && objects::Release(*record, kKind)) [[likely]] {
+      return objects::options.observing() ? call(handle) : CL_SUCCESS;
+    }
+    return Count::Run(call, handle);
+  }
+
+  template <class T>
   static bool Shortcut(T handle) {
     // Any release of a queue flushes it.
     if constexpr (std::is_same_v<T, cl_command_queue>) return false;

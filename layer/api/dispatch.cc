@@ -25,11 +25,27 @@ template <auto kMember, Name kName, class Rule, class R, class... A>
 }
 
 template <auto kMember, Name kName, class Rule, class T>
-cl_int CL_API_CALL WithShortcut(T handle) {
+[[gnu::flatten]] cl_int CL_API_CALL WithShortcut(T handle) {
   if (shutdown::IsCalm() && Rule::Shortcut(handle)) [[likely]] {
     return CL_SUCCESS;
   }
   return Intercepted<kMember, kName, Rule, cl_int>(handle);
+}
+
+// The cheapest calls of all spend more on saving registers for Intercept's rare
+// branches than on its checks. So their common case is tried here first.
+template <auto kMember, Name kName, class Rule, class... A>
+[[gnu::flatten]] cl_int CL_API_CALL WithRoutine(A... args) {
+  shutdown::ThreadState* const thread =
+      platform::IsDetaching() ? nullptr : shutdown::KnownThread();
+  if (const auto routine = Rule::Routine(args...); routine && thread)
+      [[likely]] {
+    const shutdown::Visit visit(*thread);
+    if (shutdown::IsCalm()) [[likely]] {
+      return routine.After((next.*kMember)(args...));
+    }
+  }
+  return Intercepted<kMember, kName, Rule, cl_int>(args...);
 }
 
 template <auto kMember, Name kName, class Rule, class R, class... A>
@@ -38,6 +54,8 @@ void Install(R(CL_API_CALL*& slot)(A...)) {
     slot = nullptr;
   } else if constexpr (requires(A... args) { Rule::Shortcut(args...); }) {
     slot = WithShortcut<kMember, kName, Rule, A...>;
+  } else if constexpr (requires(A... args) { Rule::Routine(args...); }) {
+    slot = WithRoutine<kMember, kName, Rule, A...>;
   } else {
     slot = Intercepted<kMember, kName, Rule, R, A...>;
   }

@@ -23,8 +23,9 @@ namespace clguard::api {
 [[gnu::cold]] cl_int CheckSlowly(const char* call, const void* handle,
                                  objects::Kind kind);
 
-inline cl_int CheckHandle(const char* call, const void* handle,
-                          objects::Kind kind) {
+[[gnu::always_inline]] inline cl_int CheckHandle(const char* call,
+                                                 const void* handle,
+                                                 objects::Kind kind) {
   if (objects::IsLive(objects::Peek(handle), kind)) [[likely]] {
     return CL_SUCCESS;
   }

@@ -79,6 +79,37 @@ struct CloneKernel : Plain {
                                         cl_uint index, objects::Record& object);
 
 struct SetArgument : Plain {
+  // True if the call only needs forwarding. The binding is already made.
+  struct Verdict {
+    explicit operator bool() const { return routine; }
+    cl_int After(cl_int status) const {
+      if (status != CL_SUCCESS && binding) binding->Set(nullptr, nullptr);
+      return status;
+    }
+    bool routine = false;
+    Binding* binding = nullptr;
+  };
+  static Verdict Routine(cl_kernel kernel, cl_uint index, std::size_t size,
+                         const void* value) {
+    const objects::Record* const record = objects::Peek(kernel);
+    if (!objects::IsLive(record, objects::Kind::kKernel)) return {};
+    if (size != sizeof(cl_mem)) return {true};
+    Binding* const binding = BindingOf(record, index);
+    if (binding == nullptr || value == nullptr) return {};
+    const void* handle = nullptr;
+    std::memcpy(&handle, value, sizeof handle);
+    objects::Record* object = binding->record();
+    if (object == nullptr || object->key() != handle) {
+      object = objects::Peek(handle);
+    }
+    if (object != nullptr && !(objects::IsLive(object, objects::Kind::kMem) &&
+                               object->Has(objects::kArgument))) {
+      return {};
+    }
+    binding->Set(object, handle);
+    return {true, binding};
+  }
+
   static cl_int Run(auto call, cl_kernel kernel, cl_uint index,
                     std::size_t size, const void* value) {
     if (size != sizeof(cl_mem)) return call(kernel, index, size, value);

@@ -21,6 +21,8 @@ if(WIN32)
     add_link_options(-static)
   endif()
 endif()
+# -O3 makes the library larger and much slower to build.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 if(CLGUARD_SANITIZE)
   add_compile_options(-fsanitize=${CLGUARD_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${CLGUARD_SANITIZE})

@@ -13,7 +13,7 @@ namespace clguard::objects {
 
 void AddAllocation(Type type, std::uint16_t flags, Record& context,
                    const void* pointer, std::size_t size);
-void RemoveAllocation(const Record& allocation);
+[[gnu::noinline]] void RemoveAllocation(const Record& allocation);
 
 Record* AllocationAt(const void* pointer);
 

@@ -20,10 +20,10 @@ constinit std::array<std::atomic<std::uint64_t>, kTypes.size()> created{};
 class ParentHolds {
  public:
   explicit ParentHolds(Record& child) {
-    if (!child.Has(kHoldsParent) || !child.Clear(kHoldsParent)) return;
+    if (!child.Clear(kHoldsParent)) return;
     parent_ = child.parent();
-    if (child.type() == Type::kContext ||
-        child.type() == Type::kCommandBuffer) {
+    if (child.type() == Type::kContext || child.type() == Type::kCommandBuffer)
+        [[unlikely]] {
       others_ = std::move(child.details<ParentDetails>()->parents);
     }
   }
@@ -45,6 +45,20 @@ bool IsSameObject(const Record& record, const Birth& birth) {
   if (options.observing() && record.Load().count == 0) return false;
   return birth.type == Type::kQueue || Info(birth.type).kind == Kind::kDevice ||
          (!options.observing() && DriverCount(Reference(record)) > 1);
+}
+
+// The layer already has an object at the new one's address. Returns whether it
+// is the same; otherwise makes room.
+[[gnu::noinline]] bool MergeOrEvict(Record& record, const Birth& birth) {
+  if (!IsSameObject(record, birth)) {
+    if (Disown(record)) LeaveParents(record);
+    return false;
+  }
+  if (birth.type != Type::kRootDevice) {
+    Revive(record);
+    if (!options.observing()) DriverRelease(Reference(record));
+  }
+  return true;
 }
 
 void Fill(Record& record, Birth& birth) {
@@ -70,8 +84,7 @@ void Fill(Record& record, Birth& birth) {
                                             : report::kNoStack);
   record.released.Set(report::kNoStack);
   record.flags.store(flags, std::memory_order_relaxed);
-  record.state.store(State::Of(Info(birth.type).kind, Life::kHeld),
-                     std::memory_order_release);
+  record.Publish(State::Of(Info(birth.type).kind, Life::kHeld));
 }
 
 void CL_CALLBACK OnMemDestroyed(cl_mem mem, void* data) {
@@ -113,7 +126,7 @@ void ReleaseMem(Record& record, const Reference& mem) {
 }
 
 // Requires the state that Drop() sets.
-void ReleaseToDriver(Record& record, Kind kind) {
+[[gnu::noinline]] void ReleaseToDriver(Record& record, Kind kind) {
   const Reference object(record);
   if (kind == Kind::kQueue || record.Has(kHasChildren)) EvictChildren(record);
   switch (kind) {
@@ -145,7 +158,7 @@ Life LifeAfterDrop(const Record& record, Kind kind) {
 
 // The count is zero and nothing holds the object. The caller has made it
 // kDelayed, or in observe mode kDead.
-void Retire(Record& record, Kind kind) {
+[[gnu::flatten, gnu::noinline]] void Retire(Record& record, Kind kind) {
   const ParentHolds parents(record);
   if (options.observing()) {
     if (kind == Kind::kAllocation) RemoveAllocation(record);
@@ -164,7 +177,7 @@ bool BeginRetiring(State& state) {
 }
 
 // Called with a hold of its own.
-void ReleaseQueue(Record& record) {
+[[gnu::noinline]] void ReleaseQueue(Record& record) {
   if (options.observing()) return;
   QueueWork& work = WorkOf(record);
   work.Close();
@@ -215,24 +228,17 @@ std::uint64_t Bytes(const Record& record) {
   return host != nullptr ? host->bytes : record.payload();
 }
 
-Record* Register(Birth birth) {
+[[gnu::flatten]] Record* Register(Birth birth) {
   Claimed claimed{};
-  while (report::Attempt([&] { claimed = Claim(birth.key); })) {
-    Record& record = *claimed.record;
+  do {
+    if (!report::Attempt([&] { claimed = Claim(birth.key); })) return nullptr;
     if (claimed.fresh) [[likely]] {
-      Fill(record, birth);
+      Fill(*claimed.record, birth);
       CountCreation(birth.type);
-      return &record;
+      break;
     }
-    if (IsSameObject(record, birth)) {
-      if (birth.type == Type::kRootDevice) return &record;
-      Revive(record);
-      if (!options.observing()) DriverRelease(Reference(record));
-      return &record;
-    }
-    if (Disown(record)) LeaveParents(record);
-  }
-  return nullptr;
+  } while (!MergeOrEvict(*claimed.record, birth));
+  return claimed.record;
 }
 
 std::uint64_t CreatedCount(Type type) {
@@ -306,7 +312,16 @@ void Drop(Record& record) {
     state.life = dropping ? LifeAfterDrop(record, kind) : Life::kHeld;
     return true;
   });
-  if (dropping) ReleaseToDriver(record, kind);
+  if (!dropping) return;
+  // Events, and buffers that nothing ever used, come by the million.
+  if (kind == Kind::kEvent) {
+    next.clReleaseEvent(HandleOf<cl_event>(record));
+  } else if (kind == Kind::kMem && record.flags == 0 &&
+             FitsQuarantine(record)) {
+    next.clReleaseMemObject(HandleOf<cl_mem>(record));
+  } else {
+    ReleaseToDriver(record, kind);
+  }
 }
 
 bool Disown(Record& record) {

@@ -207,7 +207,7 @@ void OccupyAddress(const Remains& remains) {
   record.made.Set(remains.made);
   record.released.Set(remains.released);
   record.Mark(kPlaceholder);
-  record.state = State::Of(Kind::kMem, Life::kDelayed);
+  record.Publish(State::Of(Kind::kMem, Life::kDelayed));
   if (!Delay(record, Kind::kMem)) Drop(record);
 }
 

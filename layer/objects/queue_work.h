@@ -137,7 +137,7 @@ class QueueWork : public std::enable_shared_from_this<QueueWork> {
   // At the program's last release: arranges to hear when the work is done.
   void Close();
   // Whether the program may rely on the driver seeing its last release now.
-  bool NeedsRealRelease() const;
+  [[gnu::noinline]] bool NeedsRealRelease() const;
   // Before the layer's last release. Its events would keep the queue alive.
   void Abandon();
   // Lets go of everything, done or not.

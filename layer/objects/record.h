@@ -5,6 +5,7 @@
 #define CLGUARD_LAYER_OBJECTS_RECORD_H_
 
 #include <atomic>
+#include <bit>
 #include <cstdint>
 
 #include "layer/objects/kinds.h"
@@ -54,7 +55,7 @@ struct alignas(8) State {
   // A query handed the handle out, and no retain has followed.
   std::uint32_t borrowed : 1;
 };
-static_assert(std::atomic<State>::is_always_lock_free);
+static_assert(sizeof(State) == sizeof(std::uint64_t));
 
 enum Flag : std::uint16_t {
   kHoldsParent = 1 << 0,
@@ -85,20 +86,28 @@ struct Details {
 };
 
 struct alignas(64) Record {
-  State Load() const { return state.load(std::memory_order_acquire); }
+  State Load() const {
+    return std::bit_cast<State>(state.load(std::memory_order_acquire));
+  }
+  void Publish(State value) {
+    state.store(std::bit_cast<std::uint64_t>(value), std::memory_order_release);
+  }
 
   // Applies `change` to the state atomically, unless it returns false. Release
   // and acquire order each owner's work before the next owner's.
   template <class Change>
-  bool Update(Change change) {
-    State seen = Load();
-    State next;
-    do {
-      next = seen;
-      if (!change(next)) return false;
-    } while (!state.compare_exchange_weak(seen, next, std::memory_order_acq_rel,
-                                          std::memory_order_acquire));
-    return true;
+  [[gnu::always_inline]] bool Update(Change change) {
+    std::uint64_t seen = state.load(std::memory_order_acquire);
+    while (true) {
+      auto changed = std::bit_cast<State>(seen);
+      if (!change(changed)) return false;
+      if (state.compare_exchange_weak(
+              seen, std::bit_cast<std::uint64_t>(changed),
+              std::memory_order_acq_rel, std::memory_order_acquire))
+          [[likely]] {
+        return true;
+      }
+    }
   }
 
   bool Has(Flag flag) const {
@@ -122,7 +131,8 @@ struct alignas(64) Record {
 
   Relaxed<const void*> key;   // The handle; see AllocationKey for memory.
   std::atomic<Record*> next;  // In the table's chain or its free list.
-  std::atomic<State> state;
+  // A State. Compilers keep a word in a register, but not an atomic struct.
+  std::atomic<std::uint64_t> state;
   Relaxed<Record*> parent;
   Relaxed<Record*> context;  // A context's is itself.
   // The details if there are any. Otherwise a size in bytes, or for an event
@@ -163,7 +173,8 @@ inline const void* AllocationKey(const void* pointer) {
 // The value that the program knows the object by.
 template <class T = void*>
 T HandleOf(const Record& record) {
-  const bool allocation = Info(record.type()).kind == Kind::kAllocation;
+  const bool allocation =
+      !Handle<T> && Info(record.type()).kind == Kind::kAllocation;
   return static_cast<T>(const_cast<void*>(
       allocation ? AllocationKey(record.key()) : record.key()));
 }

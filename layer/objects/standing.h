@@ -24,7 +24,7 @@ struct Judgement {
   Record* record;  // Null if unknown.
 };
 
-inline bool IsLive(const Record* record, Kind kind) {
+[[gnu::always_inline]] inline bool IsLive(const Record* record, Kind kind) {
   if (record == nullptr) return false;
   const State state = record->Load();
   return state.kind == kind && state.count != 0;
@@ -34,7 +34,7 @@ inline bool IsLive(const Record* record, Kind kind) {
 Judgement Judge(const void* key, Kind kind);
 
 // The record of a handle that has passed its check, or null if it is unknown.
-inline Record* Known(const void* key, Kind kind) {
+[[gnu::always_inline]] inline Record* Known(const void* key, Kind kind) {
   Record* const record = Find(key);
   if (record == nullptr) return nullptr;
   const State state = record->Load();

@@ -140,6 +140,20 @@ Record& LinkNew(const void* key) {
   return record;
 }
 
+[[gnu::noinline]] Claimed ClaimLocked(const void* key) {
+  const Guard guard(Lock::kTable);
+  if (Record* record = Peek(key)) {
+    if (TakeOver(*record)) {
+      Reset(*record);
+      return {record, true};
+    }
+    if (record->Load().Referenced()) return {record, false};
+    // Children of the old object still hold its record. A sweep collects it.
+    Unlink(*record);
+  }
+  return {&LinkNew(key), true};
+}
+
 }  // namespace
 
 namespace table_internal {
@@ -162,20 +176,10 @@ Claimed Claim(const void* key) {
       return {record, true};
     }
     // Swept and reused for another address since the lookup.
-    record->state = State::Of(Info(record->type()).kind, Life::kDead);
+    record->Publish(State::Of(Info(record->type()).kind, Life::kDead));
   }
 
-  const Guard guard(Lock::kTable);
-  if (Record* record = Peek(key)) {
-    if (TakeOver(*record)) {
-      Reset(*record);
-      return {record, true};
-    }
-    if (record->Load().Referenced()) return {record, false};
-    // Children of the old object still hold its record. A sweep collects it.
-    Unlink(*record);
-  }
-  return {&LinkNew(key), true};
+  return ClaimLocked(key);
 }
 
 void ForEachRecord(absl::FunctionRef<void(Record&)> visit) {

@@ -27,23 +27,23 @@ extern constinit std::atomic<std::size_t> mask;
 
 // Neighbours in a page get neighbouring buckets, which spares a cache miss
 // when a program makes many objects in a row.
-inline std::size_t Hash(const void* key) {
+[[gnu::always_inline]] inline std::size_t Hash(const void* key) {
   const std::uint64_t address = reinterpret_cast<std::uintptr_t>(key);
   return static_cast<std::size_t>(((address >> 12) * 0x9E3779B97F4A7C15 >> 32) +
                                   (address >> 6));
 }
 
-inline std::atomic<Record*>& Bucket(const void* key) {
+[[gnu::always_inline]] inline std::atomic<Record*>& Bucket(const void* key) {
   const std::size_t index = Hash(key) & mask.load(std::memory_order_acquire);
   return buckets.load(std::memory_order_acquire)[index];
 }
 
-Record* FindLocked(const void* key);
+[[gnu::noinline]] Record* FindLocked(const void* key);
 
 }  // namespace table_internal
 
 // May miss while another thread moves records between chains.
-inline Record* Peek(const void* key) {
+[[gnu::always_inline]] inline Record* Peek(const void* key) {
   // Acquire pairs with the store that linked each record.
   Record* record = table_internal::Bucket(key).load(std::memory_order_acquire);
   while (record != nullptr && record->key() != key) [[unlikely]] {
@@ -52,7 +52,7 @@ inline Record* Peek(const void* key) {
   return record;
 }
 
-inline Record* Find(const void* key) {
+[[gnu::always_inline]] inline Record* Find(const void* key) {
   Record* record = Peek(key);
   return record != nullptr ? record : table_internal::FindLocked(key);
 }

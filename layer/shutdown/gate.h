@@ -57,6 +57,9 @@ inline bool IsCalm() {
   return gate_internal::attention.load(std::memory_order_relaxed) == 0;
 }
 
+// Null before the thread's first call.
+inline ThreadState* KnownThread() { return gate_internal::current; }
+
 inline ThreadState& ThisThread() {
   ThreadState* const thread = gate_internal::current;
   return thread != nullptr ? *thread : gate_internal::Enroll();
@@ -67,8 +70,10 @@ inline ThreadState& ThisThread() {
 // depths read. So one side always sees the other, at no cost to this one.
 class Visit {
  public:
-  Visit() : thread_(ThisThread()) { Add(1); }
-  ~Visit() {
+  explicit Visit(ThreadState& thread = ThisThread()) : thread_(thread) {
+    Add(1);
+  }
+  [[gnu::always_inline]] ~Visit() {
     Add(-1);
     if (!IsCalm()) [[unlikely]] {
       gate_internal::Dismiss(thread_);

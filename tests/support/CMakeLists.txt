@@ -2,6 +2,8 @@ foreach(layer pass_through_layer logging_layer)
   add_library(${layer} MODULE other_layer.cc)
   target_link_libraries(${layer} PRIVATE clguard_options)
 endforeach()
+# The benchmarks compare with it.
+target_compile_options(pass_through_layer PRIVATE -O2)
 target_compile_definitions(logging_layer PRIVATE LOGGING_LAYER)
 
 # Linking this also builds all that it gives the path of.
