@@ -33,8 +33,8 @@ target_link_options(clguard PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map
   LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic
   LINKER:--gc-sections LINKER:--as-needed)
-# libc has the two functions that Abseil would otherwise take from libm.
-target_link_libraries(clguard PRIVATE c)
 if(CLGUARD_ABSEIL_SOURCE AND NOT CLGUARD_SANITIZE)
-  target_link_options(clguard PRIVATE -static-libstdc++ -static-libgcc)
+  # libc comes first: it has the two functions that Abseil would take from libm.
+  target_link_options(clguard PRIVATE -static-libstdc++ -static-libgcc
+    LINKER:--push-state,--no-as-needed,-lc,--pop-state)
 endif()
