@@ -19,6 +19,9 @@ share_headers(tool_headers HEADERS <fstream> <random> TARGETS
   clguard_check clguard_process clguard_program clguard_scenarios clguard-scenario
   scenario_base scenario_rig)
 
+# Unoptimised, that unit has so many sections that ar and ld take a minute.
+set_target_properties(clguard_api PROPERTIES UNITY_BUILD OFF)
+
 add_library(test_loader MODULE loader.cc)
 target_link_libraries(test_loader PRIVATE clguard_options)
 target_precompile_headers(test_loader REUSE_FROM layer_headers)
