@@ -16,6 +16,7 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <thread>
 
 #include "tests/api/kinds.h"
 #include "tests/api/run.h"
@@ -282,6 +283,25 @@ TEST(Hooks, HoldWhereOneWayToReadMemoryIsForbidden) {
   EXPECT_EQ(result.out, "patched");
   EXPECT_TRUE(
       result.InOrder({"run slow_fill", "mark handler", "exit compiler"}));
+}
+
+TEST(Hooks, SeeAnotherThreadsExitWhereverTheListEnds) {
+  // The list's blocks hold 32 handlers.
+  for (int handlers = 1; handlers <= 33; ++handlers) {
+    const Program program = [] {
+      static cl_int target = 0;
+      const Session s;
+      cl_mem buffer = s.Buffer();
+      s.SlowFill(buffer, 5);
+      for (int i = 0; i < Parameter(); ++i) {
+        std::atexit([] { MUST_EQ(target, kFilled); });
+      }
+      OK(clEnqueueReadBuffer(s.queue, buffer, CL_FALSE, 0, sizeof target,
+                             &target, 0, nullptr, nullptr));
+      std::thread([] { std::exit(0); }).join();
+    };
+    EXPECT_TRUE(RunProgram(program, {}, handlers).Rescued("")) << handlers;
+  }
 }
 
 TEST(Hooks, OffOrAfterAFailedSelfCheckNothingIsPatched) {

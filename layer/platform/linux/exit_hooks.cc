@@ -52,6 +52,7 @@ constinit std::atomic<Hooks*> hooks = nullptr;
 
 // Set while this thread removes the watch, which glibc does by running it.
 constinit thread_local bool removing_watch = false;
+constinit thread_local bool removed_watch = false;
 
 std::optional<Address> FindExitFrame() {
   static void* const exit_function = LibcFunction("exit");
@@ -67,7 +68,7 @@ void Began(bool first) {
 
 void OnWatch(void* /*argument*/, int /*status*/) {
   if (removing_watch) {
-    removing_watch = false;
+    removed_watch = true;
   } else {
     Began(false);
   }
@@ -232,10 +233,14 @@ void RearmExitWatch(Rearm when) {
     void* const module = &state->rearming;
     removing_watch = true;
     state->finalize(module);
-    state->can_rearm = !std::exchange(removing_watch, false);
-    if (state->can_rearm) state->add(OnWatch, nullptr, module);
-    if (state->deferring && state->exiting_thread == 0) {
+    removing_watch = false;
+    state->can_rearm = std::exchange(removed_watch, false);
+    // In a block's last slot it could not be followed, so it gets a twin.
+    for (int i = 0; i < 2 && state->can_rearm; ++i) {
+      state->add(OnWatch, nullptr, module);
+      if (!state->deferring || state->exiting_thread != 0) break;
       state->list.Follow(module);
+      if (state->list.FollowedIsNewest()) break;
     }
   }
   state->rearming = false;
