@@ -99,6 +99,19 @@ class Visit {
   ThreadState& thread_;
 };
 
+// Lets the thread that paused the others run the program's callbacks, whose
+// calls then count as nested and are not held.
+class OwnVisit {
+ public:
+  OwnVisit() : thread_(ThisThread()) { ++thread_.depth; }
+  ~OwnVisit() { --thread_.depth; }
+  OwnVisit(const OwnVisit&) = delete;
+  OwnVisit& operator=(const OwnVisit&) = delete;
+
+ private:
+  ThreadState& thread_;
+};
+
 // One callback from a driver. Never held back.
 class CallbackVisit {
  public:

@@ -447,12 +447,14 @@ const char* DrainNow() {
 const char* ShutDownNow() {
   return WhenDrained([](Clock::time_point deadline) -> const char* {
     for (const objects::Hold& event : UnsetUserEvents()) {
+      const OwnVisit visit;
       FailUserEvent(*event, "clguard_shutdown");
     }
     if (!Drain(Stage::kProgramAlive, deadline) ||
         !Drain(Stage::kProgramGone, deadline)) {
       return kBudgetSpent;
     }
+    const OwnVisit visit;
     if (CurrentSettings().leaks) objects::ReportLeaks();
     FreeEverything(Clock::time_point::max());
     return nullptr;

@@ -495,6 +495,27 @@ TEST(CInterface, ShutdownFreesEverythingAndMayBeRepeated) {
   EXPECT_TRUE(result.Rescued(result.Findings()));
 }
 
+TEST(CInterface, TheCallbackMayCallOpenClDuringAShutdown) {
+  static cl_device_id device = nullptr;
+  const Result result = RunProgram(
+      [] {
+        const Session s;
+        device = s.device;
+        s.Marker(s.UserEvent());
+        LAYER(clguard_set_finding_callback)
+        (
+            [](const char* kind, const char*, void*) {
+              Info<cl_uint>(clGetDeviceInfo, device, CL_DEVICE_VENDOR_ID);
+              std::printf("%s\n", kind);
+            },
+            nullptr);
+        OK(LAYER(clguard_shutdown)());
+      },
+      Set("CLGUARD_LEAKS", "on"));
+  EXPECT_TRUE(result.Rescued(result.Findings()));
+  EXPECT_TRUE(result.out.starts_with("unset-user-event\nleak\n")) << result.out;
+}
+
 TEST(CInterface, OfTwoCopiesOneGuardsAndBothAnswer) {
   const TempFolder folder;
   const std::string copy =
