@@ -50,9 +50,8 @@ Due WhenDue(const PendingCallback& callback, Stage stage, MayQuery may_query) {
   using Trigger = PendingCallback::Trigger;
   const Trigger trigger = callback.trigger;
   if (trigger == Trigger::kBuild) return Due::kYes;
-  if (stage == Stage::kProgramGone) return Due::kNo;
   const objects::Record* subject = callback.subject.get();
-  if (trigger == Trigger::kDestructor) {
+  if (trigger == Trigger::kDestructor && stage == Stage::kProgramAlive) {
     return subject && subject->Load().Referenced() ? Due::kNo : Due::kPerhaps;
   }
   if (trigger != Trigger::kEvent || !callback.hold ||
@@ -60,6 +59,8 @@ Due WhenDue(const PendingCallback& callback, Stage stage, MayQuery may_query) {
       (callback.work && callback.work->IsGated(callback.number))) {
     return Due::kNo;
   }
+  // It will be dropped, but until then the driver's thread is using the event.
+  if (stage == Stage::kProgramGone) return Due::kPerhaps;
   return may_query == MayQuery::kYes &&
                  objects::EventStatus(objects::HandleOf<cl_event>(*subject)) < 0
              ? Due::kPerhaps

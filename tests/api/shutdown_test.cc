@@ -139,6 +139,18 @@ TEST(Sequence, FreeingRunsNoCallbackOfTheProgram) {
   EXPECT_EQ(result.Count("mark"), 0);
 }
 
+TEST(Sequence, FreeingWaitsForTheCallbackOfACancelledCommand) {
+  const Result result = RunProgram(
+      [] {
+        const Session s;
+        OK(clSetEventCallback(s.Marker(s.UserEvent()), CL_COMPLETE,
+                              MarkCallback, nullptr));
+      },
+      Set("FAKECL_CALLBACK_MS", "10"));
+  EXPECT_TRUE(result.Rescued("unset-user-event:1"));
+  EXPECT_EQ(result.Count("mark"), 0);
+}
+
 TEST(Sequence, UnflushedLateWorkIsReportedAndNothingIsFreed) {
   const Result result = RunProgram([] {
     StartWithHandler([] {

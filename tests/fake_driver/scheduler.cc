@@ -124,8 +124,11 @@ void RunWorker() {
 void RunCallbacks() {
   for (Lock lock(State().mutex);; Bury(lock)) {
     StopIfTornDown(lock);
-    if (!RunFirst(State().callbacks, lock)) {
+    if (State().callbacks.empty()) {
       State().idle_callback_thread.Wait(lock);
+    } else {
+      Sleep(lock, State().settings.callback_ms * 1000);
+      RunFirst(State().callbacks, lock);
     }
   }
 }

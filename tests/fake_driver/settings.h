@@ -10,6 +10,7 @@
 //                              one of its handle type (default), or of any.
 //   FAKECL_MEMORY=BYTES        Device memory. Allocations beyond it fail.
 //   FAKECL_BUILD_MS=N          How long a build, compile or link takes.
+//   FAKECL_CALLBACK_MS=N       How late a callback on its own thread comes.
 //   FAKECL_LAUNCH_MS=N         How long a worker compiles at a kernel's first
 //                              launch. Exit during either compile aborts.
 //   FAKECL_EXIT_MESSAGE=TEXT   The teardown prints this line to stdout.
@@ -95,6 +96,7 @@ struct Settings {
   Reuse reuse = Reuse::kKind;
   size_t memory = 0;
   size_t build_ms = 0;
+  size_t callback_ms = 0;
   size_t launch_ms = 0;
   std::string exit_message;
   std::string exit_file;
