@@ -34,7 +34,8 @@ target_link_options(clguard PRIVATE
   LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic
   LINKER:--gc-sections LINKER:--as-needed)
 if(CLGUARD_ABSEIL_SOURCE AND NOT CLGUARD_SANITIZE)
-  # libc comes first: it has the two functions that Abseil would take from libm.
+  # Without libm. libc comes first, since it has frexp and ldexp too. Only a part
+  # of Abseil that is discarded calls nan; if that changes, the link fails.
   target_link_options(clguard PRIVATE -static-libstdc++ -static-libgcc
-    LINKER:--push-state,--no-as-needed,-lc,--pop-state)
+    LINKER:--push-state,--no-as-needed,-lc,--pop-state LINKER:--wrap=nan,--wrap=nanf,-z,defs)
 endif()

@@ -141,7 +141,7 @@ class Tarball(InstallTest):
             needed = re.findall(r"NEEDED +(\S+)", self.call("objdump", "-p", library).stdout)
             self.assertIn("libc.so.6", needed)
             for name in needed:
-                self.assertRegex(name, r"^(libc|libm|ld-linux.*)\.so\.\d$")
+                self.assertRegex(name, r"^(libc|ld-linux.*)\.so\.\d$")
 
             manual = (SOURCE / "docs/bundling.md").read_text()
             built_on, stated = re.search(
