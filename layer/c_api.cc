@@ -219,7 +219,8 @@ int64_t clguard_report(char* buffer, size_t size) {
 void clguard_set_finding_callback(clguard_finding_callback callback,
                                   void* user_data) {
   if (clguard::platform::IsDetaching()) return;
-  clguard::report::Attempt([&, name = __func__] {
+  const char* const name = __func__;
+  clguard::report::Attempt([&] {
     if (const auto copy = clguard::OtherGuardingCopy()) {
       clguard::Export<decltype(clguard_set_finding_callback)>(copy, name)(
           callback, user_data);

@@ -50,15 +50,14 @@ template <auto kMember, Name kName, class Rule, class... A>
 
 template <auto kMember, Name kName, class Rule, class R, class... A>
 void Install(R(CL_API_CALL*& slot)(A...)) {
-  if (next.*kMember == nullptr) {
-    slot = nullptr;
-  } else if constexpr (requires(A... args) { Rule::Shortcut(args...); }) {
+  slot = Intercepted<kMember, kName, Rule, R, A...>;
+  if constexpr (requires(A... args) { Rule::Shortcut(args...); }) {
     slot = WithShortcut<kMember, kName, Rule, A...>;
-  } else if constexpr (requires(A... args) { Rule::Routine(args...); }) {
-    slot = WithRoutine<kMember, kName, Rule, A...>;
-  } else {
-    slot = Intercepted<kMember, kName, Rule, R, A...>;
   }
+  if constexpr (requires(A... args) { Rule::Routine(args...); }) {
+    slot = WithRoutine<kMember, kName, Rule, A...>;
+  }
+  if (next.*kMember == nullptr) slot = nullptr;
 }
 
 // A slot of another OS.

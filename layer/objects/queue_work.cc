@@ -232,7 +232,8 @@ void QueueWork::Close() {
     std::shared_ptr<QueueWork> work;
     std::uint64_t count;
   };
-  auto* const waiter = new (std::nothrow) Waiter{shared_from_this(), count};
+  auto* const waiter =
+      new (std::nothrow) Waiter{weak_from_this().lock(), count};
   const TrackedEvent marker(EnqueueMarker(handle_, driver()));
   ++closing_;
   if (waiter != nullptr && marker.get() != nullptr &&

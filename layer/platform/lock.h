@@ -7,6 +7,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 namespace clguard::platform {
@@ -31,7 +32,8 @@ enum class Lock : std::uint8_t {
 // destructor, and because a forked child can tell whether one was held.
 class Guard {
  public:
-  explicit Guard(Lock lock) : held_(flags_[static_cast<int>(lock)].held) {
+  explicit Guard(Lock lock)
+      : held_(flags_[static_cast<std::size_t>(lock)].held) {
     if (held_.exchange(true, std::memory_order_acquire)) Contend(held_);
   }
   ~Guard() { held_.store(false, std::memory_order_release); }

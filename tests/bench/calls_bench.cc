@@ -78,9 +78,10 @@ struct Chain {
 
   std::string name;
   void* loader;
-#define FUNCTION(f)                                    \
-  decltype(&::f) f = reinterpret_cast<decltype(&::f)>( \
-      dlsym(loader, #f))  // NOLINT(*-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
+#define FUNCTION(f) \
+  decltype(&::f) f = reinterpret_cast<decltype(&::f)>(dlsym(loader, #f))
+  // NOLINTEND(bugprone-macro-parentheses)
   FUNCTION(clBuildProgram);
   FUNCTION(clCreateBuffer);
   FUNCTION(clCreateCommandQueue);
