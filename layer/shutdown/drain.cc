@@ -23,6 +23,14 @@ using platform::Clock;
 // command, or the destructor of an object that something else may still keep.
 constexpr std::chrono::milliseconds kPatience(100);
 
+// Threads of drains that ran out of time may still be inside a driver.
+constinit std::atomic<int> helpers = 0;
+
+struct Helper {
+  Helper() { ++helpers; }
+  ~Helper() { --helpers; }
+};
+
 template <class Predicate>
 bool AnyQueue(Predicate predicate) {
   const auto queues = AllQueues();
@@ -149,6 +157,7 @@ bool HasDeadMemory(QueueWork& work) {
 }  // namespace
 
 bool Drain(Stage stage, Clock::time_point deadline) {
+  if (!platform::WaitUntil(deadline, [] { return helpers == 0; })) return false;
   if (stage == Stage::kProgramAlive && objects::MayHaveUnseenCalls()) {
     for (const auto& work : AllQueues()) {
       if (work->IsHeld()) work->AddCommand(false);
@@ -157,9 +166,11 @@ bool Drain(Stage stage, Clock::time_point deadline) {
   if (Outstanding(stage, MayQuery::kNo) == Due::kNo) return true;
   if (Clock::now() >= deadline) return false;
   const auto quiet = std::make_shared<std::atomic<bool>>(false);
-  const bool ended = platform::RunUntil(deadline, [=] {
-    report::Attempt([&] { *quiet = WaitUntilQuiet(stage, deadline); });
-  });
+  auto helper = std::make_shared<Helper>();
+  const bool ended =
+      platform::RunUntil(deadline, [=, helper = std::move(helper)] {
+        report::Attempt([&] { *quiet = WaitUntilQuiet(stage, deadline); });
+      });
   return ended && *quiet;
 }
 

@@ -475,6 +475,19 @@ TEST(CInterface, ADrainThatRunsOutSaysSoAndLeavesExitItsBudget) {
   EXPECT_EQ(result.Count("run slow_fill"), 1);
 }
 
+TEST(CInterface, ExitWaitsForTheThreadOfADrainThatRanOut) {
+  const Result result = RunProgram(
+      [] {
+        const Session s;
+        s.SlowFill(s.Buffer(), 1);
+        OK(LAYER(clguard_set_option)("timeout", "50ms"));
+        MUST_EQ(LAYER(clguard_drain)(), CLGUARD_UNFINISHED);
+        OK(LAYER(clguard_set_option)("timeout", "15s"));
+      },
+      Set("FAKECL_FIRST_WAIT_MS", "300"));
+  EXPECT_TRUE(result.Rescued(""));
+}
+
 TEST(CInterface, ShutdownFreesEverythingAndMayBeRepeated) {
   const Result result = RunProgram([] {
     for (int round = 1; round <= 2; ++round) {

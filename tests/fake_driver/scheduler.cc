@@ -243,6 +243,10 @@ void WaitUntil(Call& call, const std::function<bool()>& done) {
       held.push_back(LinkTo(object, true));
     }
   }
+  static bool waited = false;
+  if (!std::exchange(waited, true)) {
+    Sleep(call.lock, State().settings.first_wait_ms * 1000);
+  }
   while (!done()) {
     if (State().threads_lost) {
       Die(std::string(call.name) + " waits for threads lost in a fork");

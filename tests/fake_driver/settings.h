@@ -11,6 +11,7 @@
 //   FAKECL_MEMORY=BYTES        Device memory. Allocations beyond it fail.
 //   FAKECL_BUILD_MS=N          How long a build, compile or link takes.
 //   FAKECL_CALLBACK_MS=N       How late a callback on its own thread comes.
+//   FAKECL_FIRST_WAIT_MS=N     How late the first blocking call returns.
 //   FAKECL_LAUNCH_MS=N         How long a worker compiles at a kernel's first
 //                              launch. Exit during either compile aborts.
 //   FAKECL_EXIT_MESSAGE=TEXT   The teardown prints this line to stdout.
@@ -97,6 +98,7 @@ struct Settings {
   size_t memory = 0;
   size_t build_ms = 0;
   size_t callback_ms = 0;
+  size_t first_wait_ms = 0;
   size_t launch_ms = 0;
   std::string exit_message;
   std::string exit_file;
