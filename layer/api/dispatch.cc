@@ -36,14 +36,9 @@ template <auto kMember, Name kName, class Rule, class T>
 // branches than on its checks. So their common case is tried here first.
 template <auto kMember, Name kName, class Rule, class... A>
 [[gnu::flatten]] cl_int CL_API_CALL WithRoutine(A... args) {
-  shutdown::ThreadState* const thread =
-      platform::IsDetaching() ? nullptr : shutdown::KnownThread();
-  if (const auto routine = Rule::Routine(args...); routine && thread)
-      [[likely]] {
-    const shutdown::Visit visit(*thread);
-    if (shutdown::IsCalm()) [[likely]] {
-      return routine.After((next.*kMember)(args...));
-    }
+  if (!platform::IsDetaching() && Rule::IsRoutine(args...) &&
+      shutdown::TryBeginVisit()) [[likely]] {
+    return shutdown::EndVisit((next.*kMember)(args...));
   }
   return Intercepted<kMember, kName, Rule, cl_int>(args...);
 }
@@ -54,7 +49,7 @@ void Install(R(CL_API_CALL*& slot)(A...)) {
   if constexpr (requires(A... args) { Rule::Shortcut(args...); }) {
     slot = WithShortcut<kMember, kName, Rule, A...>;
   }
-  if constexpr (requires(A... args) { Rule::Routine(args...); }) {
+  if constexpr (requires(A... args) { Rule::IsRoutine(args...); }) {
     slot = WithRoutine<kMember, kName, Rule, A...>;
   }
   if (next.*kMember == nullptr) slot = nullptr;

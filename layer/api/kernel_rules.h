@@ -79,35 +79,21 @@ struct CloneKernel : Plain {
                                         cl_uint index, objects::Record& object);
 
 struct SetArgument : Plain {
-  // True if the call only needs forwarding. The binding is already made.
-  struct Verdict {
-    explicit operator bool() const { return routine; }
-    cl_int After(cl_int status) const {
-      if (status != CL_SUCCESS && binding) binding->Set(nullptr, nullptr);
-      return status;
-    }
-    bool routine = false;
-    Binding* binding = nullptr;
-  };
-  static Verdict Routine(cl_kernel kernel, cl_uint index, std::size_t size,
-                         const void* value) {
+  // True if the call only needs forwarding: it changes no binding.
+  static bool IsRoutine(cl_kernel kernel, cl_uint index, std::size_t size,
+                        const void* value) {
     const objects::Record* const record = objects::Peek(kernel);
-    if (!objects::IsLive(record, objects::Kind::kKernel)) return {};
-    if (size != sizeof(cl_mem)) return {true};
-    Binding* const binding = BindingOf(record, index);
-    if (binding == nullptr || value == nullptr) return {};
+    if (!objects::IsLive(record, objects::Kind::kKernel)) return false;
+    if (size != sizeof(cl_mem)) return true;
+    const Binding* const binding = BindingOf(record, index);
+    if (binding == nullptr || value == nullptr) return false;
     const void* handle = nullptr;
     std::memcpy(&handle, value, sizeof handle);
-    objects::Record* object = binding->record();
-    if (object == nullptr || object->key() != handle) {
-      object = objects::Peek(handle);
-    }
-    if (object != nullptr && !(objects::IsLive(object, objects::Kind::kMem) &&
-                               object->Has(objects::kArgument))) {
-      return {};
-    }
-    binding->Set(object, handle);
-    return {true, binding};
+    const objects::Record* const bound = binding->record();
+    if (bound == nullptr) return objects::Peek(handle) == nullptr;
+    return binding->handle() == handle &&
+           bound->generation() == binding->generation() &&
+           objects::IsLive(bound, objects::Kind::kMem);
   }
 
   static cl_int Run(auto call, cl_kernel kernel, cl_uint index,

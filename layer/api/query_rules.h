@@ -33,16 +33,11 @@ void AfterQuery(Topic topic, const void* handle, objects::Kind kind,
 template <class... Names>
 struct Describe : Query {
   // True if the call only needs forwarding.
-  struct Verdict {
-    explicit operator bool() const { return routine; }
-    static cl_int After(cl_int status) { return status; }
-    bool routine;
-  };
   template <class T>
-  static Verdict Routine(T handle, cl_uint name, auto... /*rest*/) {
+  static bool IsRoutine(T handle, cl_uint name, auto... /*rest*/) {
     Topic topic{};
-    return {!(Names::Is(name, topic) || ...) &&
-            objects::IsLive(objects::Peek(handle), objects::kKindOf<T>)};
+    return !(Names::Is(name, topic) || ...) &&
+           objects::IsLive(objects::Peek(handle), objects::kKindOf<T>);
   }
 
   template <class T>

@@ -145,8 +145,6 @@ cl_int ChangeCount(const Reference& object) {
 
 }  // namespace
 
-constinit Dispatch next{};
-
 void DiscoverDrivers() {
   cl_uint count = 0;
   if (next.clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) {

@@ -17,7 +17,7 @@ struct Dispatch : cl_icd_dispatch {
 };
 
 // The next layer or the loader. Written only while a loader starts the layer.
-extern constinit Dispatch next;
+inline constinit Dispatch next{};
 
 struct Driver {
   cl_platform_id platform = nullptr;

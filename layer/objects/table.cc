@@ -12,7 +12,6 @@ using platform::Guard;
 using platform::Lock;
 using table_internal::Bucket;
 
-constexpr std::size_t kFirstBuckets = 2048;
 constexpr std::size_t kRecordsPerChunk = 255;
 
 struct Chunk {
@@ -20,7 +19,6 @@ struct Chunk {
   Chunk* older = nullptr;
 };
 
-constinit std::array<std::atomic<Record*>, kFirstBuckets> first_buckets{};
 constinit std::atomic<Chunk*> chunks = nullptr;
 
 // The rest is guarded by Lock::kTable.
@@ -157,9 +155,6 @@ Record& LinkNew(const void* key) {
 }  // namespace
 
 namespace table_internal {
-
-constinit std::atomic<std::atomic<Record*>*> buckets = first_buckets.data();
-constinit std::atomic<std::size_t> mask = kFirstBuckets - 1;
 
 Record* FindLocked(const void* key) {
   if (key == nullptr) return nullptr;

@@ -6,6 +6,7 @@
 #ifndef CLGUARD_LAYER_OBJECTS_TABLE_H_
 #define CLGUARD_LAYER_OBJECTS_TABLE_H_
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -20,10 +21,13 @@ inline constexpr std::size_t kRememberedDead = 65536;
 
 namespace table_internal {
 
+inline constinit std::array<std::atomic<Record*>, 2048> first_buckets{};
+
 // A mask that belongs to an older, smaller array is always safe to use, so the
 // array is published first and read last.
-extern constinit std::atomic<std::atomic<Record*>*> buckets;
-extern constinit std::atomic<std::size_t> mask;
+inline constinit std::atomic<std::atomic<Record*>*> buckets =
+    first_buckets.data();
+inline constinit std::atomic<std::size_t> mask = first_buckets.size() - 1;
 
 // Neighbours in a page get neighbouring buckets, which spares a cache miss
 // when a program makes many objects in a row.

@@ -121,9 +121,6 @@ void FenceIfNeeded() {
 
 namespace gate_internal {
 
-constinit std::atomic<std::uint32_t> attention = 0;
-constinit thread_local ThreadState* current CLGUARD_FAST_TLS = nullptr;
-
 ThreadState& Enroll() {
   EnrollAnyThread();
   if (!ExitHasBegun()) platform::WatchThisThread();
@@ -168,6 +165,11 @@ void Dismiss(ThreadState& thread) {
   if (CurrentPhase() == Phase::kDraining) WaitOutDrain();
   if (CurrentPhase() == Phase::kClosed) Park();
   if ((attention & (kChoreDue | kPhaseBits)) == kChoreDue) DoChore(thread);
+}
+
+std::int32_t DismissWith(std::int32_t status) {
+  Dismiss(*current);
+  return status;
 }
 
 }  // namespace gate_internal

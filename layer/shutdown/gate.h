@@ -42,12 +42,13 @@ struct alignas(64) ThreadState {
 namespace gate_internal {
 
 // Zero while there is nothing to do at the gate. Otherwise a phase and flags.
-extern constinit std::atomic<std::uint32_t> attention;
-extern constinit thread_local ThreadState* current CLGUARD_FAST_TLS;
+inline constinit std::atomic<std::uint32_t> attention = 0;
+inline constinit thread_local ThreadState* current CLGUARD_FAST_TLS = nullptr;
 
 [[gnu::cold]] ThreadState& Enroll();
 [[gnu::cold]] Verdict Admit(ThreadState& thread, const char* call, CallClass);
 [[gnu::cold]] void Dismiss(ThreadState& thread);
+[[gnu::cold, gnu::noinline]] std::int32_t DismissWith(std::int32_t status);
 
 }  // namespace gate_internal
 
@@ -56,9 +57,6 @@ extern constinit thread_local ThreadState* current CLGUARD_FAST_TLS;
 inline bool IsCalm() {
   return gate_internal::attention.load(std::memory_order_relaxed) == 0;
 }
-
-// Null before the thread's first call.
-inline ThreadState* KnownThread() { return gate_internal::current; }
 
 inline ThreadState& ThisThread() {
   ThreadState* const thread = gate_internal::current;
@@ -98,6 +96,30 @@ class Visit {
 
   ThreadState& thread_;
 };
+
+// A Visit in two halves that keep nothing in registers between them. Declines
+// unless all is calm and this is the outermost call of a known thread.
+inline bool TryBeginVisit() {
+  ThreadState* const thread = gate_internal::current;
+  if (thread == nullptr || thread->depth.load(std::memory_order_relaxed) != 0)
+      [[unlikely]] {
+    return false;
+  }
+  thread->depth.store(1, std::memory_order_release);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  if (IsCalm()) [[likely]] {
+    return true;
+  }
+  thread->depth.store(0, std::memory_order_release);
+  return false;
+}
+
+// Returns `status`.
+inline std::int32_t EndVisit(std::int32_t status) {
+  gate_internal::current->depth.store(0, std::memory_order_release);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  return IsCalm() ? status : gate_internal::DismissWith(status);
+}
 
 // Lets the thread that paused the others run the program's callbacks, whose
 // calls then count as nested and are not held.

@@ -121,6 +121,12 @@ void SetBuffer(benchmark::State& state, const Chain* cl) {
   }
 }
 
+void SetOtherBuffer(benchmark::State& state, const Chain* cl) {
+  for (size_t turn = 0; state.KeepRunning(); turn ^= 1) {
+    cl->clSetKernelArg(cl->kernel, 0, sizeof(cl_mem), &cl->buffers[turn]);
+  }
+}
+
 void SetScalar(benchmark::State& state, const Chain* cl) {
   const cl_int value = 7;
   while (state.KeepRunning()) {
@@ -197,7 +203,14 @@ class RatioTable : public benchmark::BenchmarkReporter {
       const double base = Median(by_chain[chains_.front().name]);
       for (const Chain& chain : chains_) {
         const double time = Median(by_chain[chain.name]);
-        std::printf("%14.1f (%5.2f)", time, time / base);
+        // A filter may have left either out.
+        if (time == 0) {
+          std::printf("%22s", "-");
+        } else if (base == 0) {
+          std::printf("%22.1f", time);
+        } else {
+          std::printf("%14.1f (%5.2f)", time, time / base);
+        }
       }
     }
     std::printf("\n");
@@ -222,6 +235,7 @@ void Register(const Chain& chain) {
   add("1 retain + release", RetainRelease);
   add("2 the same, two threads, an object each", RetainRelease)->Threads(2);
   add("3 set a buffer argument", SetBuffer);
+  add("3 the same, another buffer each time", SetOtherBuffer);
   add("4 set a scalar argument", SetScalar);
   add("5 query a buffer", QueryBuffer);
   add("6 create + release a user event", CycleUserEvent);
@@ -234,8 +248,8 @@ void Register(const Chain& chain) {
 
 void Run(std::vector<char*> arguments) {
   std::array<std::string, 3> defaults = {
-      "--benchmark_enable_random_interleaving", "--benchmark_repetitions=21",
-      "--benchmark_min_time=0.02"};
+      "--benchmark_enable_random_interleaving", "--benchmark_repetitions=101",
+      "--benchmark_min_time=0.005"};
   for (std::string& flag : defaults) {
     arguments.insert(arguments.begin() + 1, flag.data());
   }
