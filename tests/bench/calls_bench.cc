@@ -36,6 +36,11 @@ struct Chain {
     cl_device_id device = nullptr;
     cl_int status = CL_SUCCESS;
     Check(clGetPlatformIDs(1, &platform, nullptr));
+    // A loader drops a layer that fails to load or start, and says nothing.
+    if (!layer.empty() &&
+        dlopen(layer.c_str(), RTLD_NOW | RTLD_NOLOAD) == nullptr) {
+      throw std::runtime_error("the loader did not accept the layer " + layer);
+    }
     Check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr));
     context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
     Check(status);
@@ -57,12 +62,8 @@ struct Chain {
   static void* Load(const std::string& layer, const std::string& copy) {
     std::filesystem::copy_file(CLGUARDTEST_LOADER, copy);
     setenv("OPENCL_LAYERS", layer.c_str(), 1);
-    // A loader skips a bad layer silently.
     void* const library = dlopen(copy.c_str(), RTLD_NOW);
-    if (library == nullptr ||
-        (!layer.empty() && dlopen(layer.c_str(), RTLD_NOW) == nullptr)) {
-      throw std::runtime_error(dlerror());
-    }
+    if (library == nullptr) throw std::runtime_error(dlerror());
     return library;
   }
 
@@ -173,7 +174,7 @@ void CreateAmongAMillion(benchmark::State& state, const Chain* cl) {
   for (cl_mem buffer : live) Check(cl->clReleaseMemObject(buffer));
 }
 
-// Prints each chain's median time, and its ratio to the first chain's.
+// Prints each chain's time, and its ratio to the first chain's.
 class RatioTable : public benchmark::BenchmarkReporter {
  public:
   explicit RatioTable(const std::deque<Chain>& chains) : chains_(chains) {}
@@ -195,14 +196,14 @@ class RatioTable : public benchmark::BenchmarkReporter {
   }
 
   void Finalize() override {
-    std::printf("%-42s", "median ns (times no layer)");
+    std::printf("%-42s", "ns (times no layer)");
     for (const Chain& chain : chains_)
       std::printf("%22.21s", chain.name.c_str());
     for (auto& [benchmark, by_chain] : times_) {
       std::printf("\n%-42s", benchmark.c_str());
-      const double base = Median(by_chain[chains_.front().name]);
+      const double base = Undisturbed(by_chain[chains_.front().name]);
       for (const Chain& chain : chains_) {
-        const double time = Median(by_chain[chain.name]);
+        const double time = Undisturbed(by_chain[chain.name]);
         // A filter may have left either out.
         if (time == 0) {
           std::printf("%22s", "-");
@@ -217,9 +218,11 @@ class RatioTable : public benchmark::BenchmarkReporter {
   }
 
  private:
-  static double Median(std::vector<double>& values) {
+  // The lowest decile. A shared machine alternates between two speeds, and a
+  // median falls on either.
+  static double Undisturbed(std::vector<double>& values) {
     std::sort(values.begin(), values.end());
-    return values.empty() ? 0 : values[values.size() / 2];
+    return values.empty() ? 0 : values[values.size() / 10];
   }
 
   const std::deque<Chain>& chains_;
@@ -243,13 +246,13 @@ void Register(const Chain& chain) {
   add("8 enqueue a kernel", Enqueue);
   add("9 create with a million objects live", CreateAmongAMillion)
       ->Iterations(kCreatedOnTop)
-      ->Repetitions(5);
+      ->Repetitions(11);
 }
 
 void Run(std::vector<char*> arguments) {
   std::array<std::string, 3> defaults = {
-      "--benchmark_enable_random_interleaving", "--benchmark_repetitions=101",
-      "--benchmark_min_time=0.005"};
+      "--benchmark_enable_random_interleaving", "--benchmark_repetitions=201",
+      "--benchmark_min_time=0.002"};
   for (std::string& flag : defaults) {
     arguments.insert(arguments.begin() + 1, flag.data());
   }
