@@ -33,15 +33,28 @@ template <auto kMember, Name kName, class Rule, class T>
 }
 
 // The cheapest calls of all spend more on saving registers for Intercept's rare
-// branches than on its checks. So their common case is tried here first.
+// branches than on its checks. So their rule looks first, and picks a route.
 template <auto kMember, Name kName, class Rule, class... A>
-[[gnu::flatten]] cl_int CL_API_CALL WithRoutine(A... args) {
-  if (!platform::IsDetaching() && Rule::IsRoutine(args...) &&
-      shutdown::TryBeginVisit()) [[likely]] {
-    return shutdown::EndVisit((next.*kMember)(args...));
+struct Routes {
+  static cl_int Ordinary(A... args) {
+    return Intercepted<kMember, kName, Rule, cl_int>(args...);
   }
-  return Intercepted<kMember, kName, Rule, cl_int>(args...);
-}
+
+  // For a call whose handles are all live.
+  static cl_int Direct(auto on_success, A... args) {
+    if (!shutdown::TryBeginVisit()) [[unlikely]] {
+      return Ordinary(args...);
+    }
+    const cl_int status = (next.*kMember)(args...);
+    if (status == CL_SUCCESS) on_success();
+    return shutdown::EndVisit(status);
+  }
+
+  [[gnu::flatten]] static cl_int CL_API_CALL Enter(A... args) {
+    return platform::IsDetaching() ? Ordinary(args...)
+                                   : Rule::template Route<Routes>(args...);
+  }
+};
 
 template <auto kMember, Name kName, class Rule, class R, class... A>
 void Install(R(CL_API_CALL*& slot)(A...)) {
@@ -49,8 +62,8 @@ void Install(R(CL_API_CALL*& slot)(A...)) {
   if constexpr (requires(A... args) { Rule::Shortcut(args...); }) {
     slot = WithShortcut<kMember, kName, Rule, A...>;
   }
-  if constexpr (requires(A... args) { Rule::IsRoutine(args...); }) {
-    slot = WithRoutine<kMember, kName, Rule, A...>;
+  if constexpr (requires { Rule::kPicksRoute; }) {
+    slot = Routes<kMember, kName, Rule, A...>::Enter;
   }
   if (next.*kMember == nullptr) slot = nullptr;
 }

@@ -21,6 +21,13 @@ struct Binding {
     handle.Set(value);
   }
 
+  bool IsLiveBuffer(const void* value) const {
+    const objects::Record* const bound = record();
+    return handle() == value && bound != nullptr &&
+           bound->generation() == generation() &&
+           objects::IsLive(bound, objects::Kind::kMem);
+  }
+
   objects::Relaxed<objects::Record*> record;
   objects::Relaxed<std::uint32_t> generation;
   objects::Relaxed<const void*> handle;  // Null for an allocation.
@@ -79,28 +86,57 @@ struct CloneKernel : Plain {
                                         cl_uint index, objects::Record& object);
 
 struct SetArgument : Plain {
-  // True if the call only needs forwarding: it changes no binding.
-  static bool IsRoutine(cl_kernel kernel, cl_uint index, std::size_t size,
-                        const void* value) {
+  static constexpr bool kPicksRoute = true;
+
+  template <class Routes>
+  static cl_int Route(cl_kernel kernel, cl_uint index, std::size_t size,
+                      const void* value) {
     const objects::Record* const record = objects::Peek(kernel);
-    if (!objects::IsLive(record, objects::Kind::kKernel)) return false;
-    if (size != sizeof(cl_mem)) return true;
-    const Binding* const binding = BindingOf(record, index);
-    if (binding == nullptr || value == nullptr) return false;
+    if (!objects::IsLive(record, objects::Kind::kKernel)) [[unlikely]] {
+      return Routes::Ordinary(kernel, index, size, value);
+    }
+    if (size == sizeof(cl_mem)) {
+      Binding* const binding = BindingOf(record, index);
+      if (binding == nullptr) [[unlikely]] {
+        return Routes::Ordinary(kernel, index, size, value);
+      }
+      if (!binding->IsLiveBuffer(AsHandle(value))) {
+        return Rebind<Routes>(kernel, index, size, value, *binding);
+      }
+    }
+    return Routes::Direct([] {}, kernel, index, size, value);
+  }
+
+  // Apart, so that only this case pays for the registers that it keeps.
+  template <class Routes>
+  [[gnu::noinline, gnu::flatten]] static cl_int Rebind(cl_kernel kernel,
+                                                       cl_uint index,
+                                                       std::size_t size,
+                                                       const void* value,
+                                                       Binding& binding) {
+    const void* const handle = AsHandle(value);
+    objects::Record* const object = objects::Peek(handle);
+    if (object != nullptr && !objects::IsLive(object, objects::Kind::kMem))
+        [[unlikely]] {
+      return Routes::Ordinary(kernel, index, size, value);
+    }
+    const auto bind = [&] {
+      binding.Set(object, handle);
+      if (object != nullptr) object->Mark(objects::kArgument);
+    };
+    return Routes::Direct(bind, kernel, index, size, value);
+  }
+
+  static const void* AsHandle(const void* value) {
     const void* handle = nullptr;
-    std::memcpy(&handle, value, sizeof handle);
-    const objects::Record* const bound = binding->record();
-    if (bound == nullptr) return objects::Peek(handle) == nullptr;
-    return binding->handle() == handle &&
-           bound->generation() == binding->generation() &&
-           objects::IsLive(bound, objects::Kind::kMem);
+    if (value != nullptr) std::memcpy(&handle, value, sizeof handle);
+    return handle;
   }
 
   static cl_int Run(auto call, cl_kernel kernel, cl_uint index,
                     std::size_t size, const void* value) {
     if (size != sizeof(cl_mem)) return call(kernel, index, size, value);
-    const void* handle = nullptr;
-    if (value != nullptr) std::memcpy(&handle, value, sizeof handle);
+    const void* const handle = AsHandle(value);
     objects::Record* object = objects::Peek(handle);
     if (object != nullptr) {
       const objects::State state = object->Load();

@@ -32,12 +32,17 @@ void AfterQuery(Topic topic, const void* handle, objects::Kind kind,
 
 template <class... Names>
 struct Describe : Query {
-  // True if the call only needs forwarding.
-  template <class T>
-  static bool IsRoutine(T handle, cl_uint name, auto... /*rest*/) {
+  static constexpr bool kPicksRoute = true;
+
+  template <class Routes, class T>
+  static cl_int Route(T handle, cl_uint name, auto... rest) {
     Topic topic{};
-    return !(Names::Is(name, topic) || ...) &&
-           objects::IsLive(objects::Peek(handle), objects::kKindOf<T>);
+    if (!(Names::Is(name, topic) || ...) &&
+        objects::IsLive(objects::Peek(handle), objects::kKindOf<T>))
+        [[likely]] {
+      return Routes::Direct([] {}, handle, name, rest...);
+    }
+    return Routes::Ordinary(handle, name, rest...);
   }
 
   template <class T>

@@ -37,15 +37,18 @@ def added(runs: int, leaked: int) -> Footprint:
                        for i in range(len(Footprint._fields))))
 
 
-def slowdown(workload: str) -> float:
-    """Batches alternate between two live processes, so both meet the same noise."""
+def slowdown(workload: str, second: dict[str, str]) -> float:
+    """Batches alternate between two live processes, so both meet the same noise.
+
+    Two identical processes can differ by a tenth all their lives, hence many pairs.
+    """
     command = [sys.executable, str(Path(__file__).with_name("workloads.py")), workload]
     ratios = []
-    for _ in range(5):
+    for _ in range(40):
         pair = [subprocess.Popen(command, env=environment, text=True, bufsize=1,
                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-                for environment in (WITHOUT, WITH)]
-        for batch in range(41):
+                for environment in (WITHOUT, second)]
+        for batch in range(11):
             plain, guarded = map(time_batch, pair)
             if batch > 0:  # The first one compiles.
                 ratios.append(guarded / plain)
@@ -71,7 +74,8 @@ def main() -> None:
     growth = footprint(WITH, 0, 100_000_000).growth_bytes
     print(f"heap growth from 10 to 100 million cycles: {growth:.0f} bytes")
     for workload in ("gemm", "small-kernels"):
-        print(f"{workload}: {slowdown(workload):.3f} times no layer")
+        print(f"{workload}: {slowdown(workload, WITH):.3f} times no layer "
+              f"(no layer against itself: {slowdown(workload, WITHOUT):.3f})")
 
 
 if __name__ == "__main__":
