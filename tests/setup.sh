@@ -57,6 +57,12 @@ source_package() {
 # The packaged static Abseil is not position-independent.
 abseil_source() { source_package abseil; }
 
+# Runs clang-tidy on a configured build: tidy FOLDER [RUN-CLANG-TIDY ARGUMENTS...]
+tidy() {
+  run-clang-tidy -quiet -j "$(nproc)" -p "$@" >"$1/clang-tidy.log" 2>&1 ||
+    { grep -v '^clang-tidy\|warnings generated' "$1/clang-tidy.log"; return 1; }
+}
+
 # Makes a folder that selects one driver: add_driver NAME LIBRARY [NAME=VALUE...]
 add_driver() {
   local folder=$CLGUARDTEST_DRIVERS/$1

@@ -120,7 +120,7 @@ std::wstring EnvironmentBlock(const EnvironmentChanges& changes) {
   }
   std::wstring block;
   for (const auto& [name, value] : variables) {
-    block += name + L'=' + value + L'\0';
+    block.append(name).append(L"=").append(value).push_back(L'\0');
   }
   return block + L'\0';
 }
