@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "layer/scenarios/programs/rig.h"
+#include "layer/scenarios/programs/turns.h"
 
 namespace clguard::scenarios {
 namespace {
@@ -245,25 +246,33 @@ void CL_CALLBACK OnContextError(const char*, const void*, std::size_t, void*) {
   Expect(!context_gone, "an error callback arrived after the context's end");
 }
 
+void ReleaseInTurn(cl_context context) {
+  const auto turn = AwaitTurn();
+  CHECK(clReleaseContext(context));
+}
+
 SCENARIO("release-context-with-error-callback") {
   cl_context context = NewContext(OnContextError);
+  TakeTurnsIfNeeded(SelectedDevice());
   std::atomic<int> started = 0;
   std::vector<std::thread> users;
   for (int i = 0; i < 4; ++i) {
+    const auto turn = AwaitTurn();
     CHECK(clRetainContext(context));
     users.emplace_back([context, &started] {
       ++started;
       for (int lap = 0; lap < 50; ++lap) {
+        const auto lap_turn = AwaitTurn();
         // An empty buffer is an error, which a driver may tell the callback.
         clCreateBuffer(context, CL_MEM_READ_WRITE, 0, nullptr, nullptr);
         CHECK(clReleaseMemObject(CREATE(clCreateBuffer, context,
                                         CL_MEM_READ_WRITE, kBytes, nullptr)));
       }
-      CHECK(clReleaseContext(context));
+      ReleaseInTurn(context);
     });
   }
   Expect(Reaches(started, 4), "the threads did not start");
-  CHECK(clReleaseContext(context));
+  ReleaseInTurn(context);
   for (std::thread& user : users) user.join();
   SleepFor(50);  // A callback may be asynchronous.
   context_gone = true;

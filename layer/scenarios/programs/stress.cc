@@ -3,12 +3,11 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <mutex>
 #include <random>
 #include <thread>
 
 #include "layer/scenarios/programs/rig.h"
+#include "layer/scenarios/programs/turns.h"
 #include "layer/scenarios/protocol.h"
 
 namespace clguard::scenarios {
@@ -25,23 +24,6 @@ struct Worker {
 
 Worker workers[kWorkers];
 std::atomic<int> callbacks = 0;
-
-// Oclgrind is not thread-safe, which would hide all that happens at exit. There
-// the threads take turns; elsewhere this is null.
-std::mutex* turns = nullptr;
-
-void TakeTurnsIfNeeded() {
-  char name[1024] = "";
-  CHECK(
-      clGetDeviceInfo(rig.device, CL_DEVICE_NAME, sizeof name, name, nullptr));
-  if (std::strstr(name, "Oclgrind") != nullptr) turns = new std::mutex;
-}
-
-std::unique_lock<std::mutex> AwaitTurn() {
-  if (turns == nullptr) return {};
-  SleepFor(1);  // A mutex is not fair.
-  return std::unique_lock(*turns);
-}
 
 void CL_CALLBACK CountEvent(cl_event, cl_int, void*) { ++callbacks; }
 void CL_CALLBACK CountBuffer(cl_mem, void*) { ++callbacks; }
@@ -101,7 +83,7 @@ SCENARIO("exit-under-load") {
   std::mt19937 random(seed);
 
   rig.Open();
-  TakeTurnsIfNeeded();
+  TakeTurnsIfNeeded(rig.device);
   for (Worker& worker : workers) {
     worker.random.seed(random());
     worker.own = rig;
