@@ -342,7 +342,11 @@ TEST_P(Sanitized, AddressSanitizerStaysQuiet) {
 }
 
 TEST_P(Sanitized, LeakSanitizerStaysQuiet) {
-  ExpectNoWorseIn(CLGUARDTEST_HOSTS "/scenarios_leak_sanitized", {});
+  // The Khronos loader leaks its own record of a driver.
+  const test::TempFolder folder;
+  test::WriteFile(folder / "leaks", "leak:khrIcdVendorAdd\n");
+  ExpectNoWorseIn(CLGUARDTEST_HOSTS "/scenarios_leak_sanitized",
+                  {{"LSAN_OPTIONS", "suppressions=" + folder / "leaks"}});
 }
 
 const std::vector<std::string> kSanitizedScenarios = {"tidy", "release-nothing",
