@@ -431,6 +431,14 @@ class RealDrivers(CheckTest):
         self.assertEqual(changed(older, "regression"), {"queue-keeps-sub-device"})
         self.assertEqual(self.printed.returncode, 1)
 
+    def test_pocl_3_crashes_in_its_compiler_at_exit(self):
+        only = ["--without-layer", "--timeout=60", "--filter=compiling-backlog", "--runs=6"]
+        report = self.report(*only, **self.real_driver("pocl"))
+        if not report["devices"][0]["driver_version"].startswith("3.1"):
+            self.skipTest("the system's PoCL is not 3.1")
+        [cell] = cells(report)
+        self.assertGreaterEqual(cell["counts"].get("crash", 0), 4, cell["counts"])
+
 
 class FullRealDrivers(CheckTest):
     def test_pocl_has_no_regression_against_itself(self):

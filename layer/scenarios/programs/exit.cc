@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "layer/scenarios/modules/modules.h"
+#include "layer/scenarios/programs/os.h"
 #include "layer/scenarios/programs/rig.h"
 
 namespace clguard::scenarios {
@@ -32,6 +33,9 @@ SCENARIO("pending-callback-released-queue") {
 
 void LaunchUncompiled(std::size_t largest_group) {
   DisableKernelCaches();
+  // In a destroyed hash table that was overwritten, LLVM 15 spins instead of
+  // crashing, and the exit looks clean.
+  LeaveFreedMemoryAlone();
   rig.Create();
   // PoCL compiles a kernel again for each size of work-group.
   for (std::size_t group = 1; group <= largest_group; group *= 2) {

@@ -20,6 +20,9 @@ void UnloadModule(void* module);
 
 void SetVariable(const char* name, const char* value);
 
+// Undoes MALLOC_PERTURB_.
+void LeaveFreedMemoryAlone();
+
 struct Usage {
   long resident_kib = 0;
   long threads = 0;

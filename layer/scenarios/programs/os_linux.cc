@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <malloc.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -38,6 +39,12 @@ void UnloadModule(void* module) {
 
 void SetVariable(const char* name, const char* value) {
   setenv(name, value, 1);
+}
+
+void LeaveFreedMemoryAlone() {
+#ifdef M_PERTURB
+  mallopt(M_PERTURB, 0);
+#endif
 }
 
 Usage CurrentUsage() {

@@ -47,6 +47,8 @@ void SetVariable(const char* name, const char* value) {
   _putenv_s(name, value);
 }
 
+void LeaveFreedMemoryAlone() {}
+
 Usage CurrentUsage() {
   PROCESS_MEMORY_COUNTERS memory{};
   K32GetProcessMemoryInfo(GetCurrentProcess(), &memory, sizeof memory);
