@@ -76,9 +76,10 @@ CLGUARD_API int clguard_set_option(const char* name, const char* value);
  */
 CLGUARD_API int clguard_drain(void);
 
-/* Drains, then frees every OpenCL object in the process, children first. A
- * later release of one succeeds silently and any other use gets an error.
- * New objects can be made afterwards, and it may be called again. */
+/* Drains, then frees every OpenCL object in the process, children first, and
+ * waits for their destructor callbacks. A later release of one succeeds
+ * silently and any other use gets an error. New objects can be made afterwards,
+ * and it may be called again. */
 CLGUARD_API int clguard_shutdown(void);
 
 /* How many objects the program has made and not released: of one kind, such as

@@ -72,6 +72,7 @@ void RunCallback(void* data, absl::FunctionRef<void(const Callback&)> invoke) {
   const auto callback =
       std::static_pointer_cast<Callback>(objects::FindCallback(id));
   if (callback == nullptr) return;
+  if (callback->trigger == Trigger::kDestructor) objects::NoteDestruction();
   if (!visit.MayRun()) {
     callback->trigger = Trigger::kNone;
     return;

@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "layer/platform/lock.h"
-#include "layer/platform/threads.h"
 
 namespace clguard::objects {
 namespace {
@@ -15,6 +14,9 @@ using Registry =
     std::unordered_map<CallbackId, std::shared_ptr<PendingCallback>>;
 constinit Registry* registry = nullptr;
 constinit CallbackId last_id = 0;
+
+constinit std::atomic<platform::ThreadId> watcher = 0;
+constinit std::atomic<platform::ThreadId> destroyer = 0;
 
 }  // namespace
 
@@ -65,5 +67,15 @@ std::vector<std::shared_ptr<PendingCallback>> AllCallbacks() {
   for (const auto& entry : *registry) callbacks.push_back(entry.second);
   return callbacks;
 }
+
+void WatchDestructions() { watcher = platform::CurrentThread(); }
+
+void NoteDestruction() {
+  if (watcher == 0) return;
+  const platform::ThreadId thread = platform::CurrentThread();
+  if (thread != watcher) destroyer = thread;
+}
+
+platform::ThreadId LastDestroyer() { return destroyer; }
 
 }  // namespace clguard::objects

@@ -11,6 +11,7 @@
 
 #include "layer/objects/lifetime.h"
 #include "layer/objects/queue_work.h"
+#include "layer/platform/threads.h"
 
 namespace clguard::objects {
 
@@ -48,6 +49,13 @@ std::shared_ptr<PendingCallback> TakeCallback(CallbackId id);
 void CancelCallback(CallbackId id);
 
 std::vector<std::shared_ptr<PendingCallback>> AllCallbacks();
+
+// Every destructor callback, the layer's own too, begins with NoteDestruction.
+// LastDestroyer is the last thread to do so since WatchDestructions, other than
+// the one that called that; or 0.
+void WatchDestructions();
+void NoteDestruction();
+platform::ThreadId LastDestroyer();
 
 // The callback that this thread is running.
 inline constinit thread_local const PendingCallback* running_callback = nullptr;

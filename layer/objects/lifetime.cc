@@ -88,6 +88,7 @@ void Fill(Record& record, Birth& birth) {
 }
 
 void CL_CALLBACK OnMemDestroyed(cl_mem mem, void* data) {
+  NoteDestruction();
   auto& record = *static_cast<Record*>(data);
   record.Update([&](State& state) {
     if (state.life != Life::kLingering || record.key() != mem) return false;

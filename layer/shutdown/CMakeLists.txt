@@ -1,5 +1,6 @@
 add_library(clguard_shutdown STATIC
   abandoned_work.cc
+  destructions.cc
   drain.cc
   free.cc
   gate.cc

@@ -19,10 +19,6 @@ using objects::PendingCallback;
 using objects::QueueWork;
 using platform::Clock;
 
-// How long to wait for a callback that a driver need not send: that of a failed
-// command, or the destructor of an object that something else may still keep.
-constexpr std::chrono::milliseconds kPatience(100);
-
 // Threads of drains that ran out of time may still be inside a driver.
 constinit std::atomic<int> helpers = 0;
 

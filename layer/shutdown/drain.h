@@ -10,6 +10,10 @@
 
 namespace clguard::shutdown {
 
+// How long to wait for a callback that a driver need not send: that of a failed
+// command, or the destructor of an object that something else may still keep.
+inline constexpr std::chrono::milliseconds kPatience(100);
+
 enum class Stage : std::uint8_t {
   // Flushes, and waits for callbacks. Leaves alone what a user event gates.
   kProgramAlive,

@@ -13,6 +13,7 @@
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/abandoned_work.h"
+#include "layer/shutdown/destructions.h"
 #include "layer/shutdown/drain.h"
 #include "layer/shutdown/free.h"
 #include "layer/shutdown/gate.h"
@@ -183,7 +184,10 @@ void FreeAtExit(Clock::time_point deadline) {
                       "CLGUARD_EXIT leaves objects to the OS");
   }
   // Stopping early leaves time for the drivers' destructors.
-  const Freed freed = FreeEverything(deadline - kLeastToFinish / 4);
+  deadline -= kLeastToFinish / 4;
+  Destructions destructions;
+  const Freed freed = FreeEverything(deadline);
+  destructions.Await(deadline);
   RecordStep("free", freed.all ? Outcome::kDone : Outcome::kTimedOut, start,
              freed.all ? "" : "the rest is left to the OS", freed.count);
 }
@@ -454,10 +458,13 @@ const char* ShutDownNow() {
         !Drain(Stage::kProgramGone, deadline)) {
       return kBudgetSpent;
     }
-    const OwnVisit visit;
-    if (CurrentSettings().leaks) objects::ReportLeaks();
-    FreeEverything(Clock::time_point::max());
-    return nullptr;
+    {
+      const OwnVisit visit;
+      if (CurrentSettings().leaks) objects::ReportLeaks();
+      FreeEverything(Clock::time_point::max());
+    }
+    // For the destructor callbacks that this sets off.
+    return Drain(Stage::kProgramAlive, deadline) ? nullptr : kBudgetSpent;
   });
 }
 

@@ -508,6 +508,24 @@ TEST(CInterface, ShutdownFreesEverythingAndMayBeRepeated) {
   EXPECT_TRUE(result.Rescued(result.Findings()));
 }
 
+TEST(CInterface, ShutdownWaitsForTheDestructorCallbacksThatItSetsOff) {
+  const Result result = RunProgram(
+      [] {
+        OK(clSetMemObjectDestructorCallback(
+            Session().Buffer(),
+            [](cl_mem, void*) {
+              Pause(40);
+              Mark("callback");
+            },
+            nullptr));
+        OK(LAYER(clguard_shutdown)());
+        Mark("returned");
+      },
+      Set("FAKECL_QUIRK", "late-destructors"));
+  EXPECT_TRUE(result.Quiet());
+  EXPECT_TRUE(result.InOrder({"mark callback", "mark returned"}));
+}
+
 TEST(CInterface, TheCallbackMayCallOpenClDuringAShutdown) {
   static cl_device_id device = nullptr;
   const Result result = RunProgram(

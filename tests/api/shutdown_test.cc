@@ -118,6 +118,34 @@ TEST(Sequence, UnmapsEvenWhenTheQueueIsGone) {
               }).Quiet());
 }
 
+TEST(Sequence, TheDriversOwnThreadFinishesFreeingBeforeItsDestructors) {
+  const Program program = [] {
+    const Session s;
+    cl_mem buffer = s.Buffer();
+    switch (Parameter()) {
+      case 0:  // The layer's unmap ends it.
+        s.Map(buffer);
+        OK(clReleaseMemObject(buffer));
+        return s.Release();
+      case 1:
+        return OK(clSetMemObjectDestructorCallback(
+            buffer, [](cl_mem, void*) {}, nullptr));
+      default:
+        return OK(clSetContextDestructorCallback(
+            s.context, [](cl_context, void*) {}, nullptr));
+    }
+  };
+  for (const char* delay : {"FAKECL_CALLBACK_MS", "FAKECL_DESTROY_MS"}) {
+    for (int object = 0; object < 3; ++object) {
+      const Result result = RunProgram(
+          program, Quirk("late-destructors") + Set(delay, "5"), object);
+      EXPECT_TRUE(result.Quiet()) << delay << object;
+      EXPECT_TRUE(result.InOrder({"destroyed", "exit runtime"}))
+          << delay << object;
+    }
+  }
+}
+
 TEST(Sequence, FreeingRunsNoCallbackOfTheProgram) {
   const Result result = RunProgram([] {
     Session s;

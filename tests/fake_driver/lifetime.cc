@@ -18,10 +18,14 @@ namespace fakecl {
 namespace {
 
 void LogWhatIsLeft() {
-  // The lock's owner may be a thread that exit has killed or interrupted.
+  // An object that a thread is freeing still holds its parents, which are not
+  // left over. That thread, or the lock's owner, may be one that exit has
+  // killed or interrupted.
   Lock lock(State().mutex, std::defer_lock);
-  for (int tries = 0; !lock.try_lock(); ++tries) {
-    if (tries == 1000) return;
+  for (int tries = 1000; !lock.try_lock() || (State().freeing && tries != 0);
+       --tries) {
+    if (tries == 0) return;
+    if (lock) lock.unlock();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   for (const auto& [address, object] : State().slots) {

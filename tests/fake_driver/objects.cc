@@ -31,15 +31,29 @@ void DieIfUnused(Object* object) {
   State().dying.push_back(object);
 }
 
+// Keeps the thread running, which a sleep would not.
+void Compute(size_t milliseconds) {
+  const cl_ulong end = Nanoseconds() + milliseconds * 1000000;
+  while (Nanoseconds() < end) {
+  }
+}
+
 void Free(Object* object, Lock& lock) {
   std::vector<Action> callbacks = std::move(object->destructor_callbacks);
   if (!Has(Bug::kDestructorOrder)) {
     std::reverse(callbacks.begin(), callbacks.end());
   }
+  ++State().freeing;
   for (const Action& callback : callbacks) {
     Unlocked(lock, callback);
     if (Has(Bug::kDestructorTwice)) Unlocked(lock, callback);
   }
+  if (const size_t time = State().settings.destroy_ms;
+      time != 0 && !callbacks.empty()) {
+    Unlocked(lock, [time] { Compute(time); });
+  }
+  --State().freeing;
+  if (!callbacks.empty()) Log("destroyed", object->kind, Address(object));
   for (const Link& parent : object->parents) Unlink(parent);
   if (Has(Bug::kLeaksMemory)) {
     constexpr size_t kLeak = 4096;

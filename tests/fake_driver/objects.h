@@ -131,6 +131,7 @@ struct Driver {
   std::map<const void*, Object*> slots;  // Every address ever handed out.
   std::map<cl_int, std::vector<Object*>> free_slots;
   std::vector<Object*> dying;
+  int freeing = 0;  // Threads that are in the middle of freeing an object.
   std::map<const char*, Allocation*> allocations;
   std::vector<cl_command_queue> busy_queues;
   std::list<std::function<void(Lock&)>> builds;

@@ -54,6 +54,7 @@ Settings Settings::FromEnvironment() {
   settings.memory = Number("FAKECL_MEMORY", "2147483648");
   settings.build_ms = Number("FAKECL_BUILD_MS", "0");
   settings.callback_ms = Number("FAKECL_CALLBACK_MS", "0");
+  settings.destroy_ms = Number("FAKECL_DESTROY_MS", "0");
   settings.first_wait_ms = Number("FAKECL_FIRST_WAIT_MS", "0");
   settings.launch_ms = Number("FAKECL_LAUNCH_MS", "0");
   settings.exit_message = Text("FAKECL_EXIT_MESSAGE");

@@ -11,6 +11,8 @@
 //   FAKECL_MEMORY=BYTES        Device memory. Allocations beyond it fail.
 //   FAKECL_BUILD_MS=N          How long a build, compile or link takes.
 //   FAKECL_CALLBACK_MS=N       How late a callback on its own thread comes.
+//   FAKECL_DESTROY_MS=N        How long a thread computes after an object's
+//                              destructor callbacks, before the object goes.
 //   FAKECL_FIRST_WAIT_MS=N     How late the first blocking call returns.
 //   FAKECL_LAUNCH_MS=N         How long a worker compiles at a kernel's first
 //                              launch. Exit during either compile aborts.
@@ -27,6 +29,7 @@
 //   error NAME CODE      and failed
 //   create KIND ADDRESS  KIND is spelt as in clguard's reports
 //   free KIND ADDRESS
+//   destroyed KIND ADDRESS  after that, if it had destructor callbacks
 //   run KERNEL           a kernel has finished
 //   set user-event ADDRESS STATUS
 //   exit PART            code-generator, compiler, runtime or library
@@ -98,6 +101,7 @@ struct Settings {
   size_t memory = 0;
   size_t build_ms = 0;
   size_t callback_ms = 0;
+  size_t destroy_ms = 0;
   size_t first_wait_ms = 0;
   size_t launch_ms = 0;
   std::string exit_message;
