@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "layer/platform/lock.h"
+#include "layer/platform/threads.h"
 
 namespace clguard::objects {
 namespace {
@@ -16,7 +17,7 @@ constinit Registry* registry = nullptr;
 constinit CallbackId last_id = 0;
 
 constinit std::atomic<platform::ThreadId> watcher = 0;
-constinit std::atomic<platform::ThreadId> destroyer = 0;
+constinit std::atomic<bool> destroyed_elsewhere = false;
 
 }  // namespace
 
@@ -71,11 +72,11 @@ std::vector<std::shared_ptr<PendingCallback>> AllCallbacks() {
 void WatchDestructions() { watcher = platform::CurrentThread(); }
 
 void NoteDestruction() {
-  if (watcher == 0) return;
-  const platform::ThreadId thread = platform::CurrentThread();
-  if (thread != watcher) destroyer = thread;
+  if (watcher != 0 && watcher != platform::CurrentThread()) {
+    destroyed_elsewhere = true;
+  }
 }
 
-platform::ThreadId LastDestroyer() { return destroyer; }
+bool DestroyedOnAnotherThread() { return destroyed_elsewhere; }
 
 }  // namespace clguard::objects

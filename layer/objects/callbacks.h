@@ -11,7 +11,6 @@
 
 #include "layer/objects/lifetime.h"
 #include "layer/objects/queue_work.h"
-#include "layer/platform/threads.h"
 
 namespace clguard::objects {
 
@@ -51,11 +50,11 @@ void CancelCallback(CallbackId id);
 std::vector<std::shared_ptr<PendingCallback>> AllCallbacks();
 
 // Every destructor callback, the layer's own too, begins with NoteDestruction.
-// LastDestroyer is the last thread to do so since WatchDestructions, other than
-// the one that called that; or 0.
+// DestroyedOnAnotherThread tells whether one has come since WatchDestructions,
+// on any thread but the one that called that.
 void WatchDestructions();
 void NoteDestruction();
-platform::ThreadId LastDestroyer();
+bool DestroyedOnAnotherThread();
 
 // The callback that this thread is running.
 inline constinit thread_local const PendingCallback* running_callback = nullptr;

@@ -27,6 +27,8 @@ bool IsMainThread();
 // Whether the thread is waiting for something, as opposed to running or being
 // ready to run. True if that cannot be told.
 bool IsAsleep(ThreadId thread);
+// The same of every thread but this one, looked at one after the other.
+bool OtherThreadsAreAsleep();
 
 #if defined(_WIN32)
 // Whether the OS has killed the other threads, with whatever locks they held,

@@ -32,6 +32,7 @@ Destructions::Destructions() : callbacks_(objects::AllCallbacks()) {
 void Destructions::Await(Clock::time_point deadline) {
   std::size_t left = CountUnannounced();
   Clock::time_point last_progress = Clock::now();
+  int quiet_polls = 0;
   platform::WaitUntil(deadline, [&] {
     if (const std::size_t now_left = CountUnannounced();
         std::exchange(left, now_left) != now_left) {
@@ -39,8 +40,11 @@ void Destructions::Await(Clock::time_point deadline) {
     }
     if (Clock::now() >= last_progress + kPatience) return true;
     if (left != 0) return false;
-    const platform::ThreadId thread = objects::LastDestroyer();
-    return thread == 0 || platform::IsAsleep(thread);
+    if (!objects::DestroyedOnAnotherThread()) return true;
+    // That thread may sleep on a lock whose holder runs, so all must sleep. And
+    // twice, since one may wake another that was looked at already.
+    quiet_polls = platform::OtherThreadsAreAsleep() ? quiet_polls + 1 : 0;
+    return quiet_polls == 2;
   });
 }
 

@@ -19,8 +19,9 @@ class Destructions {
  public:
   Destructions();
 
-  // Waits for those callbacks, and for the thread that made the last to come to
-  // rest. A driver may keep an object, so it gives up when nothing happens.
+  // Waits for those callbacks and, if one came on another thread, for the
+  // threads to come to rest. A driver may keep an object, so it gives up when
+  // nothing happens.
   void Await(platform::Clock::time_point deadline);
 
  private:

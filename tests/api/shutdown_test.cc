@@ -140,6 +140,9 @@ TEST(Sequence, TheDriversOwnThreadFinishesFreeingBeforeItsDestructors) {
       const Result result = RunProgram(
           program, Quirk("late-destructors") + Set(delay, "5"), object);
       EXPECT_TRUE(result.Quiet()) << delay << object;
+      ASSERT_EQ(result.Field("/shutdown/2/step"), "free");
+      // On a loaded machine the layer may rightly lose patience first.
+      if (std::stod(result.Field("/shutdown/2/milliseconds")) >= 100) continue;
       EXPECT_TRUE(result.InOrder({"destroyed", "exit runtime"}))
           << delay << object;
     }

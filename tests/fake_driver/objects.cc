@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "tests/fake_driver/scheduler.h"
@@ -50,7 +51,7 @@ void Free(Object* object, Lock& lock) {
   }
   if (const size_t time = State().settings.destroy_ms;
       time != 0 && !callbacks.empty()) {
-    Unlocked(lock, [time] { Compute(time); });
+    Unlocked(lock, [time] { std::thread(Compute, time).join(); });
   }
   --State().freeing;
   if (!callbacks.empty()) Log("destroyed", object->kind, Address(object));

@@ -1,5 +1,6 @@
 #include "layer/platform/threads.h"
 
+#include <dirent.h>
 #include <linux/membarrier.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -12,6 +13,8 @@
 #include <optional>
 #include <string>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "layer/platform/linux/libc.h"
 #include "layer/platform/process.h"
@@ -58,6 +61,21 @@ bool IsAsleep(ThreadId thread) {
   // "id (name) state ...", where the name may hold anything.
   const std::size_t state = stat.rfind(')') + 2;
   return state >= stat.size() || (stat[state] != 'R' && stat[state] != 'D');
+}
+
+bool OtherThreadsAreAsleep() {
+  const absl::Cleanup keep_errno = [saved = errno] { errno = saved; };
+  DIR* const threads = opendir("/proc/self/task");
+  if (threads == nullptr) return true;
+  const absl::Cleanup close_threads = [threads] { closedir(threads); };
+  const ThreadId self = CurrentThread();
+  while (const dirent* entry = readdir(threads)) {
+    if (ThreadId thread = 0; absl::SimpleAtoi(entry->d_name, &thread) &&
+                             thread != self && !IsAsleep(thread)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 bool HoldsLoaderLock() {

@@ -85,6 +85,7 @@ bool IsMainThread() {
 
 // Windows tells only in a snapshot of every thread of the system.
 bool IsAsleep(ThreadId /*thread*/) { return true; }
+bool OtherThreadsAreAsleep() { return true; }
 
 bool StartThread(std::function<void()> work) {
   const HANDLE thread = Start(std::move(work));
