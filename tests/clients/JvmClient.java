@@ -66,6 +66,20 @@ public class JvmClient {
     System.out.println("cleaned");
   }
 
+  // The JVM stops a thread that runs compiled code with a SIGSEGV, which it must handle itself.
+  static void collectWhileBusy() throws InterruptedException {
+    Thread busy = new Thread(() -> {
+      while (true) Thread.onSpinWait();
+    });
+    busy.setDaemon(true);
+    busy.start();
+    for (int i = 0; i < 10; ++i) {
+      Thread.sleep(20);
+      System.gc();
+    }
+    System.out.println("collected");
+  }
+
   public static void main(String[] arguments) throws InterruptedException {
     Pointer[] platform = new Pointer[1];
     Pointer[] device = new Pointer[1];
@@ -90,6 +104,7 @@ public class JvmClient {
         call("clReleaseContext", context);
       }));
       case "cleaner" -> clean();
+      case "busy-thread" -> collectWhileBusy();
       default -> throw new IllegalArgumentException(arguments[0]);
     }
   }

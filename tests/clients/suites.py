@@ -138,15 +138,18 @@ def boost_compute() -> Iterator[Case]:
 
 def jvm() -> Iterator[Case]:
     jars = path_from("CLGUARDTEST_JVM_CLIENT", "the built client (a JDK and libjna-java)")
-    command = [program("java", "default-jdk-headless"), "-XX:TieredStopAtLevel=1"]
-    command += ["-cp", str(jars), "JvmClient"]
+    java = Path(program("java", "default-jdk-headless")).resolve()
+    command = [str(java), "-XX:TieredStopAtLevel=1", "-cp", str(jars), "JvmClient"]
+    # Drivers replace the JVM's signal handlers. This library keeps the JVM's in front.
+    environment = {"LD_PRELOAD": str(java.parents[1] / "lib/libjsig.so")}
     for name, lines in {
         "return": ("computed",),
         "system-exit": ("computed",),
         "shutdown-hook": ("computed", "computed in the hook"),
         "cleaner": ("computed", "cleaned"),
+        "busy-thread": ("computed", "collected"),
     }.items():
-        yield Case(name, [*command, name], quick=True, must_print=lines)
+        yield Case(name, [*command, name], environment=environment, quick=True, must_print=lines)
 
 
 SUITES: dict[str, Callable[[], Iterator[Case]]] = {
