@@ -11,9 +11,8 @@
 //   FAKECL_MEMORY=BYTES        Device memory. Allocations beyond it fail.
 //   FAKECL_BUILD_MS=N          How long a build, compile or link takes.
 //   FAKECL_CALLBACK_MS=N       How late a callback on its own thread comes.
-//   FAKECL_DESTROY_MS=N        How long an object's end waits for another
-//   thread
-//                              to compute, after its destructor callbacks.
+//   FAKECL_DESTROY_MS=N        How long an object's end waits, after its
+//                              destructor callbacks, for a thread to compute.
 //   FAKECL_FIRST_WAIT_MS=N     How late the first blocking call returns.
 //   FAKECL_LAUNCH_MS=N         How long a worker compiles at a kernel's first
 //                              launch. Exit during either compile aborts.
