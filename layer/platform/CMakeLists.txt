@@ -18,6 +18,7 @@ target_sources(clguard_platform PRIVATE
   linux/elf_image.cc
   linux/exit_hooks.cc
   linux/exit_list.cc
+  linux/exit_watch.cc
   linux/libc.cc
   linux/modules.cc
   linux/process.cc

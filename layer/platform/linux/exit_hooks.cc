@@ -17,16 +17,18 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
-#include <utility>
 #include <vector>
 
 #include "layer/platform/linux/deferral.h"
 #include "layer/platform/linux/elf_image.h"
+#include "layer/platform/linux/exit_watch.h"
 #include "layer/platform/linux/libc.h"
 #include "layer/platform/threads.h"
 
 namespace clguard::platform {
 namespace {
+
+void Began(bool first);
 
 struct Hooks {
   const ExitEvents events;
@@ -38,21 +40,15 @@ struct Hooks {
       reinterpret_cast<ExitList::FinalizeFunction>(
           LibcFunction("__cxa_finalize"));
   ExitList list{add, finalize};
+  ExitWatch watch{add, finalize, [] { Began(false); }};
   std::vector<Address> roots{};  // Fixed before `deferring` is set.
 
   std::atomic<bool> deferring = false;
   std::atomic<std::uint64_t> modules_seen = 0;
   std::atomic<ThreadId> exiting_thread = 0;
   std::atomic<bool> finalised = false;
-
-  std::atomic<bool> rearming = false;  // Guards the next one.
-  bool can_rearm = true;
 };
 constinit std::atomic<Hooks*> hooks = nullptr;
-
-// Set while this thread removes the watch, which glibc does by running it.
-constinit thread_local bool removing_watch = false;
-constinit thread_local bool removed_watch = false;
 
 std::optional<Address> FindExitFrame() {
   static void* const exit_function = LibcFunction("exit");
@@ -64,14 +60,6 @@ void Began(bool first) {
   ThreadId nobody = 0;
   state.exiting_thread.compare_exchange_strong(nobody, CurrentThread());
   state.events.began(first || state.deferring);
-}
-
-void OnWatch(void* /*argument*/, int /*status*/) {
-  if (removing_watch) {
-    removed_watch = true;
-  } else {
-    Began(false);
-  }
 }
 
 // Whether glibc has yet to finalise the libraries. It registers that with no
@@ -144,7 +132,7 @@ void OnAnchor(void* argument, int status) {
 
 void OnFork() {
   Hooks& state = *hooks;
-  if (state.rearming.exchange(false)) state.can_rearm = false;
+  state.watch.AfterFork();
   state.events.forked();
 }
 
@@ -164,7 +152,7 @@ void WatchForExit(const ExitEvents& events, Address loader,
   if (state->add == nullptr) return delete state;
   hooks = state;
   state->add(OnAnchor, state, nullptr);
-  state->add(OnWatch, nullptr, &state->rearming);
+  state->watch.Register();
   pthread_atfork(nullptr, nullptr, OnFork);
 }
 
@@ -226,24 +214,7 @@ void RearmExitWatch(Rearm when) {
                        : when == Rearm::kIfCheap) {
     return;
   }
-  if (state->rearming.exchange(true)) return;
-  if (state->can_rearm) {
-    // Removing first lets glibc reuse the slot, so the list does not grow. A
-    // C library that cannot remove handlers keeps the watch where it is.
-    void* const module = &state->rearming;
-    removing_watch = true;
-    state->finalize(module);
-    removing_watch = false;
-    state->can_rearm = std::exchange(removed_watch, false);
-    // In a block's last slot it could not be followed, so it gets a twin.
-    for (int i = 0; i < 2 && state->can_rearm; ++i) {
-      state->add(OnWatch, nullptr, module);
-      if (!state->deferring || state->exiting_thread != 0) break;
-      state->list.Follow(module);
-      if (state->list.FollowedIsNewest()) break;
-    }
-  }
-  state->rearming = false;
+  state->watch.MoveToTop(state->deferring ? &state->list : nullptr);
 }
 
 bool IsDeadMemory(const void* address) {

@@ -102,17 +102,27 @@ class ExitList::Probes {
   bool registered_ = true;
 };
 
-// Visits the entries in use, newest first, until `visit` returns false.
+// Visits the entries in use, newest first, until `visit` returns false. Starts
+// again whenever another thread changes the head.
 template <class Visit>
 CLGUARD_READS_LIBC void ExitList::ForEach(Visit visit) {
-  for (Block* block = *head_; block != nullptr; block = block->next) {
-    for (size_t i = block->used; i > 0; --i) {
+  Block* head = __atomic_load_n(head_, __ATOMIC_ACQUIRE);
+  for (Block* block = head; block != nullptr;) {
+    const size_t used = __atomic_load_n(&block->used, __ATOMIC_ACQUIRE);
+    Block* const next = __atomic_load_n(&block->next, __ATOMIC_ACQUIRE);
+    // Those two words mean nothing if exit() has freed the block.
+    if (Block* now = __atomic_load_n(head_, __ATOMIC_ACQUIRE); now != head) {
+      block = head = now;
+      continue;
+    }
+    for (size_t i = used; i > 0; --i) {
       Entry& entry = block->entries[i - 1];
       if (__atomic_load_n(&entry.flavor, __ATOMIC_ACQUIRE) == kCxaAtexit &&
           !visit(*block, entry)) {
         return;
       }
     }
+    block = next;
   }
 }
 
@@ -178,6 +188,9 @@ const char* ExitList::CheckLayout(const Probes& probes) {
   bool crossed_blocks = false;
   ForEach([&](const Block& block, const Entry& entry) {
     if (entry.module != probes.module()) return true;
+    if (entry.argument == probes.argument(Probes::kCount - 1)) {
+      expected = Probes::kCount - 1;  // The walk may have started again.
+    }
     if (entry.argument != probes.argument(expected)) return false;
     if (first_block == nullptr) first_block = &block;
     crossed_blocks |= &block != first_block;

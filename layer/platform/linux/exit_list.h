@@ -2,10 +2,10 @@
 // private structure is in this class.
 //
 // The list is a chain of blocks, newest first, and exit() runs it from the
-// top. Its lock is out of reach. That is tolerable because glibc frees no
-// block before exit, writes an entry's flavor last, and reuses an entry only
-// once its flavor is zero. Only entries of drivers and of the layer are
-// written.
+// top. Its lock is out of reach. That is tolerable because glibc frees a block
+// only in exit(), after moving the head past it; writes an entry's flavor last;
+// and reuses an entry only once its flavor is zero. Only entries of drivers and
+// of the layer are written.
 
 #ifndef CLGUARD_LAYER_PLATFORM_LINUX_EXIT_LIST_H_
 #define CLGUARD_LAYER_PLATFORM_LINUX_EXIT_LIST_H_
@@ -48,7 +48,7 @@ class ExitList {
   // which check failed; the functions below may then not be called.
   const char* Open();
 
-  // Newest first.
+  // Newest first. An entry that was left may be offered again.
   void Take(Taker& taker);
 
   // Calls the handler of an entry that was taken.
