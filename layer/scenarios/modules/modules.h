@@ -29,6 +29,11 @@ SCENARIO_EXPORT void LibraryStartsWork(std::atomic<int>* callbacks);
 SCENARIO_EXPORT void LibraryComputes();
 SCENARIO_EXPORT void LibraryComputesAtExit();
 
+// bystander.cc
+
+// Constructs a static, and so registers its destructor as an exit handler.
+SCENARIO_EXPORT void BystanderMakesStatic();
+
 // runtime.cc
 
 // Leaves a kernel running, with a callback.

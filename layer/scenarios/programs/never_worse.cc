@@ -305,9 +305,17 @@ SCENARIO("build-still-running") {
   });
 }
 
+// The library registers an exit handler only until main returns. One that has
+// a handler cannot safely be unloaded beside glibc's exit(), which may be
+// running that handler, or free the part of its list that dlclose is reading.
 SCENARIO("libraries-come-and-go") {
+  static std::atomic<bool> starting = true;
   static auto* churn = new std::thread([] {
-    for (; !stop; ++laps) UnloadModule(LoadModule("bystander"));
+    for (; !stop; ++laps) {
+      void* bystander = LoadModule("bystander");
+      if (starting) MODULE_FUNCTION(bystander, BystanderMakesStatic)();
+      UnloadModule(bystander);
+    }
   });
   AwaitFirstLap();
   InGlobalDestructor([] {
@@ -316,6 +324,8 @@ SCENARIO("libraries-come-and-go") {
     Say("joined");
   });
   rig.Open();
+  starting = false;
+  for (const int lap = laps; laps == lap;) SleepFor(1);
 }
 
 }  // namespace
