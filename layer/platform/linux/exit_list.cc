@@ -224,8 +224,9 @@ const char* ExitList::CheckRemoveAndRestore() {
 
 void ExitList::Take(Taker& taker) {
   ForEach([&](Block&, Entry& entry) {
-    if (taker.Offer(entry)) {
-      __atomic_store_n(&entry.flavor, kFree, __ATOMIC_RELEASE);
+    // A copy, since exit() may get to the entry before the taker is done.
+    if (const Entry copy = entry; taker.Offer(copy)) {
+      __sync_bool_compare_and_swap(&entry.flavor, kCxaAtexit, kFree);
     }
     return true;
   });
