@@ -7,7 +7,6 @@
 #define TESTS_FAKE_DRIVER_CALL_H_
 
 #include <algorithm>
-#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -95,38 +94,35 @@ struct Name {
   char text[kSize];
 };
 
-template <typename R, typename... Parameters, typename Tuple, size_t... kIndex>
-R Apply(R (*body)(Call&, Parameters...), Call& call, const Tuple& arguments,
-        std::index_sequence<kIndex...>) {
-  return body(call, std::get<kIndex>(arguments)...);
+// Passes as many leading arguments as the body takes.
+template <typename R, typename... Parameters, typename... Arguments>
+R Apply(R (*body)(Call&, Parameters...), Call& call, Arguments... arguments) {
+  return [&](Parameters... leading, auto...) {
+    return body(call, leading...);
+  }(arguments...);
 }
 
-template <typename R, typename... Parameters>
-constexpr auto IndicesOf(R (*)(Call&, Parameters...)) {
-  return std::index_sequence_for<Parameters...>();
-}
+inline cl_int* AsStatusOutput(cl_int* argument) { return argument; }
+cl_int* AsStatusOutput(auto /*argument*/) { return nullptr; }
 
 template <Name kName, auto kBody, typename R, typename... Arguments>
 R CL_API_CALL Enter(Arguments... arguments) {
   Call call(kName.text);
-  const std::tuple<Arguments...> all(arguments...);
   [[maybe_unused]] void* result = nullptr;
   try {
     (call.Read(arguments), ...);
     if constexpr (std::is_pointer_v<R>) {
-      result = Apply(kBody, call, all, IndicesOf(kBody));
+      result = Apply(kBody, call, arguments...);
     } else {
-      Apply(kBody, call, all, IndicesOf(kBody));
+      Apply(kBody, call, arguments...);
     }
   } catch (const Error& error) {
     call.status = error.code;
   }
   call.End();
   if constexpr (std::is_pointer_v<R>) {
-    auto last = std::get<sizeof...(Arguments) - 1>(all);
-    if constexpr (std::is_same_v<decltype(last), cl_int*>) {
-      if (last != nullptr) *last = call.status;
-    }
+    cl_int* const last = (AsStatusOutput(arguments), ...);
+    if (last != nullptr) *last = call.status;
     return static_cast<R>(result);
   } else {
     return static_cast<R>(call.status);
