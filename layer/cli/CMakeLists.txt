@@ -12,14 +12,15 @@ target_compile_definitions(clguard_process PRIVATE
   CLGUARD_BIN_TO_LIBEXEC="${bin_to_libexec}")
 
 find_package(CLI11 2.1 REQUIRED)
-add_subdirectory(check)
 add_executable(clguard_program main.cc doctor.cc probe.cc run.cc)
+add_subdirectory(check)
 target_link_libraries(clguard_program PRIVATE
-  clguard_check clguard_process clguard_settings
+  clguard_process clguard_scenarios clguard_settings
   absl::strings CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(clguard_program PROPERTIES
   OUTPUT_NAME clguard RUNTIME_OUTPUT_DIRECTORY ${CLGUARD_BUILD_BINDIR})
-add_dependencies(clguard_program clguard)
+add_dependencies(clguard_program clguard clguard_scenario_programs)
+clguard_compile_as_one(clguard_process clguard_program)
 
 install(TARGETS clguard_program)
 

@@ -81,3 +81,9 @@ if(WIN32)
 else()
   set(CLGUARD_BUILD_LIBDIR ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 endif()
+
+# Compiles each target as one unit. Most of the compiler's and clang-tidy's time
+# goes into headers, and these are then read once.
+function(clguard_compile_as_one)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()

@@ -1,15 +1,12 @@
 # The layer itself. Each folder may use only those before it.
-# Each compiles as one unit: the call path inlines across files, and the headers
-# are read once.
-set(CMAKE_UNITY_BUILD ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_subdirectory(platform)
 add_subdirectory(report)
 add_subdirectory(objects)
 add_subdirectory(shutdown)
 add_subdirectory(api)
-
-set(CMAKE_UNITY_BUILD OFF)
+# The call path then also inlines across files.
+clguard_compile_as_one(
+  clguard_platform clguard_report clguard_objects clguard_shutdown clguard_api)
 
 add_library(clguard SHARED c_api.cc entry.cc startup.cc)
 add_library(clguard::clguard ALIAS clguard)

@@ -2,6 +2,7 @@
 
 add_library(clguard_scenarios STATIC catalog.cc runner.cc)
 target_link_libraries(clguard_scenarios PUBLIC clguard_options clguard_process)
+clguard_compile_as_one(clguard_scenarios)
 
 find_package(OpenCL REQUIRED)
 

@@ -12,6 +12,7 @@ add_executable(api_test
 target_link_libraries(api_test PRIVATE
   clguard_test_support GTest::gtest nlohmann_json::nlohmann_json OpenCL::OpenCL)
 add_dependencies(api_test api_failing_malloc api_plugin)
+clguard_compile_as_one(api_test)
 # The tests of stacks and call sites need each function to keep its frame.
 target_compile_options(api_test PRIVATE -O0)
 target_compile_definitions(api_test PRIVATE

@@ -8,6 +8,7 @@ add_library(fakecl_objects OBJECT
   call.cc lifetime.cc memory_calls.cc objects.cc platform_calls.cc
   program_calls.cc queue_calls.cc scheduler.cc settings.cc)
 target_link_libraries(fakecl_objects PUBLIC clguard_options)
+clguard_compile_as_one(fakecl_objects)
 
 function(clguard_add_fake_vendor target folder)
   add_library(${target} MODULE vendor.cc)

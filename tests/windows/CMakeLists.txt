@@ -16,11 +16,11 @@ share_headers(layer_headers HEADERS <CL/cl_icd.h> TARGETS
   clguard clguard_api clguard_objects clguard_platform clguard_report clguard_settings
   clguard_shutdown fakecl_objects)
 share_headers(tool_headers HEADERS <fstream> <random> TARGETS
-  clguard_check clguard_process clguard_program clguard_scenarios clguard-scenario
+  clguard_process clguard_program clguard_scenarios clguard-scenario
   scenario_base scenario_rig)
 
-# Unoptimised, that unit has so many sections that ar and ld take a minute.
-set_target_properties(clguard_api PROPERTIES UNITY_BUILD OFF)
+# As one unoptimised unit, each has so many sections that ar and ld take a minute.
+set_target_properties(clguard_api clguard_program PROPERTIES UNITY_BUILD OFF)
 
 add_library(test_loader MODULE loader.cc)
 target_link_libraries(test_loader PRIVATE clguard_options)
