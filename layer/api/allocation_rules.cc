@@ -9,13 +9,13 @@
 namespace clguard::api {
 namespace {
 
+using objects::HandleStatus;
 using objects::Hold;
 using objects::Kind;
 using objects::Record;
-using objects::Standing;
 
 objects::Judgement JudgePointer(const void* pointer) {
-  if (pointer == nullptr) return {Standing::kUnknown, nullptr};
+  if (pointer == nullptr) return {HandleStatus::kUnknown, nullptr};
   return objects::Judge(objects::AllocationKey(pointer), Kind::kAllocation);
 }
 
@@ -32,7 +32,7 @@ bool GiveToDriver(const Hold& allocation) {
 cl_int FreeAllocation(const char* call, cl_context context, void* pointer,
                       Waits waits, absl::FunctionRef<cl_int()> forward) {
   const objects::Judgement judgement = JudgePointer(pointer);
-  if (judgement.standing != Standing::kLive) {
+  if (judgement.status != HandleStatus::kLive) {
     const auto status = OnSurplusRelease(call, judgement, Kind::kAllocation);
     if (status) return *status;
   }
@@ -73,13 +73,13 @@ cl_int EnqueueFree::Run(EnqueueFreeCall call, cl_command_queue queue,
   std::vector<void*> kept;
   std::vector<Hold> freed;
   cl_int error = CL_SUCCESS;
-  if (frees && report::Attempt([&] {
+  if (frees && report::IgnoringOom([&] {
         kept.assign(pointers, pointers + count);
         freed.reserve(count);
       })) {
     std::erase_if(kept, [&](void* pointer) {
       const objects::Judgement judgement = JudgePointer(pointer);
-      if (judgement.standing == Standing::kLive) {
+      if (judgement.status == HandleStatus::kLive) {
         freed.emplace_back(judgement.record);
         return false;
       }

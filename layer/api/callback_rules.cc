@@ -73,7 +73,7 @@ cl_program Link::Run(LinkCall call, cl_context context, cl_uint device_count,
       Wrap(call.name, Trigger::kBuild, nullptr, callback, data);
   std::shared_ptr<Linking> linking;
   std::shared_ptr<Linking>* drivers = nullptr;
-  if (callback != nullptr && report::Attempt([&] {
+  if (callback != nullptr && report::IgnoringOom([&] {
         linking = std::make_shared<Linking>(context, callback, data);
         drivers = new std::shared_ptr<Linking>(linking);
       })) {

@@ -4,8 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "layer/api/relay.h"
 #include "layer/objects/command.h"
-#include "layer/objects/standing.h"
-#include "layer/platform/exit_hooks.h"
+#include "layer/objects/handle_status.h"
+#include "layer/platform/exit/exit_hooks.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/gate.h"
@@ -42,7 +42,7 @@ CallbackId AddCallback(const char* call, Trigger trigger, Record* subject,
   const bool lasting =
       trigger == Trigger::kDestructor || trigger == Trigger::kNone;
   CallbackId id = 0;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     auto callback = std::make_shared<Callback>(call, function, data);
     callback->trigger = trigger;
     callback->repeats = trigger == Trigger::kNone;
@@ -92,7 +92,7 @@ void RunCallback(void* data, bool completes,
         "the callback's data lies in a stack frame that has returned");
   }
   if (!call.IsLoaded(callback->function)) {
-    report::Attempt([&] {
+    report::IgnoringOom([&] {
       ReportDropped(
           *callback,
           absl::StrFormat("the callback's library %s was unloaded",
@@ -126,7 +126,7 @@ void AfterRegistering(CallbackId id, cl_int status, cl_command_queue queue) {
   // The callback of a failed build may still come, or never: keep it, but let
   // it hold nothing and keep nobody waiting.
   const auto& failed = static_cast<const Callback&>(*callback);
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     objects::ReplaceCallback(
         id,
         std::make_shared<Callback>(failed.call, failed.function, failed.data));

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "layer/api/enqueue_rules.h"
-#include "layer/platform/lock.h"
+#include "layer/platform/os/lock.h"
 #include "layer/report/log.h"
 
 namespace clguard::api {
@@ -44,7 +44,7 @@ cl_version ExtensionVersion(cl_device_id device) {
 
 void RegisterCommandBuffer(CommandBuffer buffer,
                            std::span<const cl_command_queue> queues) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     auto details = std::make_unique<CommandBufferDetails>();
     for (cl_command_queue queue : queues) {
       if (objects::Hold held{Known(queue)}) {
@@ -84,7 +84,7 @@ cl_int RecordCommand(const char* call, CommandBuffer buffer,
   for (const void* handle : handles) {
     objects::Hold object(Known(handle, kind));
     if (!object) continue;
-    report::Attempt([&] {
+    report::IgnoringOom([&] {
       const Guard guard(locks::queues);
       details->parents.push_back(std::move(object));
     });
@@ -101,7 +101,7 @@ cl_int LaunchCommandBuffer::Run(Function call, cl_uint queue_count,
   if (const auto* details = DetailsOf(buffer)) held = details->parents;
   // With no list, it runs on the queues that it was recorded for.
   std::vector<cl_command_queue> targets;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     if (queues != nullptr) targets.assign(queues, queues + queue_count);
     for (const objects::Hold& object : held) {
       if (queues == nullptr && object->type() == Type::kQueue) {

@@ -16,7 +16,7 @@ objects::CallbackId WrapErrorCallback(const char* call, ErrorCallback& function,
 void CL_CALLBACK HeldErrors::OnError(const char* text, const void* details,
                                      size_t size, void* id) {
   if (platform::IsDetaching()) return;
-  if (current_ != nullptr && text != nullptr && report::Attempt([&] {
+  if (current_ != nullptr && text != nullptr && report::IgnoringOom([&] {
         const auto* bytes = static_cast<const char*>(details);
         current_->errors_.push_back(
             {text, bytes != nullptr ? std::string(bytes, size) : "", id});

@@ -13,11 +13,11 @@
 namespace clguard::api {
 namespace {
 
+using objects::HandleStatus;
 using objects::Hold;
 using objects::Kind;
 using objects::QueueWork;
 using objects::Record;
-using objects::Standing;
 using objects::Ticket;
 
 bool IsRootDevice(void* handle, Kind kind) {
@@ -25,7 +25,7 @@ bool IsRootDevice(void* handle, Kind kind) {
   const objects::Judgement judgement = objects::Judge(handle, kind);
   // A dead sub-device must not be shown to the driver, even in a query.
   const Record* const record =
-      judgement.standing == Standing::kUnknown &&
+      judgement.status == HandleStatus::kUnknown &&
               !IsRefusedStranger(handle, kind)
           ? objects::DeviceRecord(static_cast<cl_device_id>(handle))
           : judgement.record;
@@ -76,7 +76,7 @@ void SettleUses(const Record& record) {
     WorkOf(ticket)->DropEvents(ticket.number);
   }
   if (record.Has(objects::kOnSeveralQueues) && objects::AnyAllocation()) {
-    report::Attempt([] {
+    report::IgnoringOom([] {
       for (QueueWork* work : objects::AllQueues()) {
         work->DropEvents(QueueWork::kNever);
       }
@@ -125,19 +125,20 @@ std::optional<cl_int> OnRetain(const char* call, void* handle, Kind kind) {
   while (true) {
     const objects::Judgement judgement = objects::Judge(handle, kind);
     Record* const record = judgement.record;
-    switch (judgement.standing) {
-      case Standing::kUnknown:
+    switch (judgement.status) {
+      case HandleStatus::kUnknown:
         return ForwardUnlessStranger(call, handle, kind);
-      case Standing::kLive:
+      case HandleStatus::kLive:
         if (!TryRetain(*record, kind)) continue;
         if (objects::options.stack_when_released()) NoteRetainSite(*record);
         return CL_SUCCESS;
-      case Standing::kKept:
+      case HandleStatus::kKept:
         if (!objects::Revive(*record)) continue;
         if (objects::options.stack_when_released()) NoteRetainSite(*record);
         if (kind == Kind::kEvent) CountEvent(*record, 1);
         return JudgeUse(call, judgement, kind);
-      case Standing::kBorrowed:  // JudgeUse revives it; the retain comes next.
+      case HandleStatus::kBorrowed:  // JudgeUse revives it; the retain comes
+                                     // next.
         JudgeUse(call, judgement, kind);
         continue;
       default:
@@ -153,10 +154,10 @@ std::optional<cl_int> OnRelease(const char* call, void* handle, Kind kind) {
   }
   while (true) {
     const objects::Judgement judgement = objects::Judge(handle, kind);
-    if (judgement.standing == Standing::kUnknown) {
+    if (judgement.status == HandleStatus::kUnknown) {
       return ForwardUnlessStranger(call, handle, kind);
     }
-    if (judgement.standing != Standing::kLive) {
+    if (judgement.status != HandleStatus::kLive) {
       return OnSurplusRelease(call, judgement, kind);
     }
     if (kind == Kind::kQueue && judgement.record->Load().count > 1) {
@@ -173,8 +174,8 @@ std::optional<cl_int> OnRelease(const char* call, void* handle, Kind kind) {
 std::optional<cl_int> OnSurplusRelease(const char* call,
                                        objects::Judgement judgement,
                                        Kind kind) {
-  if (judgement.standing == Standing::kUnknown) return std::nullopt;
-  if (judgement.standing == Standing::kWrongKind) {
+  if (judgement.status == HandleStatus::kUnknown) return std::nullopt;
+  if (judgement.status == HandleStatus::kWrongKind) {
     return JudgeUse(call, judgement, kind);
   }
   if (judgement.record->Has(objects::kFreedByLayer)) return CL_SUCCESS;

@@ -61,7 +61,7 @@ void RegisterMem(const NewMem& mem) {
     birth.flags |= objects::kEndIsVisible;
   }
   if (array.start != 0) {
-    report::Attempt([&] {
+    report::IgnoringOom([&] {
       auto details =
           std::make_unique<objects::HostDetails>(array, birth.payload);
       if (objects::GuardsHostMemory() && base == nullptr &&
@@ -79,7 +79,7 @@ void RegisterMem(const NewMem& mem) {
 
 void RegisterQueue(cl_command_queue queue, cl_context context,
                    cl_device_id device) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const auto properties = objects::Query<cl_command_queue_properties>(
         next.clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES);
     // A default device queue whose release was put off would stay the default.
@@ -105,7 +105,7 @@ void RegisterContext(cl_context context,
                      objects::CallbackId error_callback) {
   objects::NoteDevicesEnumerated();
   if (context == nullptr) return objects::CancelCallback(error_callback);
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     auto details = std::make_unique<ParentDetails>();
     objects::Birth birth{Type::kContext, context};
     if (NamesGraphicsApi(properties))

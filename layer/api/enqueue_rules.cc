@@ -59,7 +59,7 @@ cl_int LaunchNative::Run(
   std::vector<char> framed;
   std::vector<const void*> places;
   objects::CallbackId id = 0;
-  if (valid && report::Attempt([&] {
+  if (valid && report::IgnoringOom([&] {
         framed.resize(kHeaderSize + size);
         places.reserve(mem_count);
       })) {

@@ -10,7 +10,7 @@
 #include "layer/objects/command.h"
 #include "layer/objects/mappings.h"
 #include "layer/objects/sites.h"
-#include "layer/platform/exit_hooks.h"
+#include "layer/platform/exit/exit_hooks.h"
 #include "layer/shutdown/late_calls.h"
 
 namespace clguard::api {

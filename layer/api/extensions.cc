@@ -119,7 +119,7 @@ void NoteUnwrapped(std::string_view name) {
 // comes through the table anyway. Without PIE that address is in the program.
 bool ComesThroughTable(void* function) {
   bool found = false;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const auto module =
         platform::ModuleAt(reinterpret_cast<platform::Address>(function));
     found = module && (module->role == platform::Module::Role::kLoader ||

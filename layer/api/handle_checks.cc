@@ -5,15 +5,15 @@
 #include "absl/strings/str_format.h"
 #include "layer/objects/drivers.h"
 #include "layer/objects/lifetime.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/process.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 
 namespace clguard::api {
 
+using objects::HandleStatus;
 using objects::Kind;
 using objects::Record;
-using objects::Standing;
 using report::FindingKind;
 
 void Blame(FindingKind kind, const char* call, const Record& object,
@@ -36,11 +36,11 @@ cl_int JudgeUse(const char* call, objects::Judgement judgement, Kind kind) {
                          std::string_view action) {
     Blame(finding, call, *judgement.record, kind, what, action);
   };
-  switch (judgement.standing) {
-    case Standing::kLive:
-    case Standing::kUnknown:
+  switch (judgement.status) {
+    case HandleStatus::kLive:
+    case HandleStatus::kUnknown:
       return CL_SUCCESS;
-    case Standing::kKept:
+    case HandleStatus::kKept:
       if (CurrentSettings().mode != Mode::kProtect) {
         blame(
             FindingKind::kUseAfterRelease,
@@ -48,21 +48,21 @@ cl_int JudgeUse(const char* call, objects::Judgement judgement, Kind kind) {
             "let the call through");
       }
       return CL_SUCCESS;
-    case Standing::kBorrowed:
+    case HandleStatus::kBorrowed:
       blame(FindingKind::kUseAfterRelease,
             "was released after a query returned it without a reference",
             "undid that release");
       objects::Revive(*judgement.record);
       return CL_SUCCESS;
-    case Standing::kDead:
+    case HandleStatus::kDead:
       blame(FindingKind::kUseAfterRelease,
             judgement.record->Has(objects::kFreedByLayer)
                 ? "was freed by clguard_shutdown"
                 : "was already released",
             "refused the call");
       break;
-    case Standing::kWrongKind:
-      report::Attempt([&] {
+    case HandleStatus::kWrongKind:
+      report::IgnoringOom([&] {
         blame(FindingKind::kWrongKind,
               absl::StrFormat("is really a live %s",
                               Info(judgement.record->type()).name),
@@ -108,7 +108,7 @@ bool NeedsLostThreads(const void* handle) {
 
 cl_int CheckSlowly(const char* call, const void* handle, Kind kind) {
   const objects::Judgement judgement = objects::Judge(handle, kind);
-  return judgement.standing == Standing::kUnknown
+  return judgement.status == HandleStatus::kUnknown
              ? CheckStranger(call, handle, kind)
              : JudgeUse(call, judgement, kind);
 }

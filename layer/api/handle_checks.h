@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "layer/objects/standing.h"
+#include "layer/objects/handle_status.h"
 #include "layer/report/finding.h"
 
 namespace clguard::api {

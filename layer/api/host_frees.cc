@@ -3,7 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "layer/objects/callbacks.h"
 #include "layer/objects/host_uses.h"
-#include "layer/platform/program_frees.h"
+#include "layer/platform/hooks/program_frees.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
@@ -28,7 +28,7 @@ bool HasRoomFor(HeapBlock block) {
 std::optional<Claims> ClaimsIfSound(HeapBlock block) {
   std::optional<Claims> claims;
   if (shutdown::RecordsAreSound()) {
-    report::Attempt([&] { claims = objects::ClaimsOn(block); });
+    report::IgnoringOom([&] { claims = objects::ClaimsOn(block); });
   }
   return claims;
 }
@@ -47,7 +47,7 @@ void BlameFree(const char* name, const Claims& claims, const char* action) {
       "the CL_MEM_USE_HOST_PTR array under an unfinished",
       "the CL_MEM_USE_HOST_PTR array of a live object from",
       "the user_data of a pending callback from"};
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     report::Report(
         {.kind = report::FindingKind::kFreeInUse,
          .call = name,
@@ -111,7 +111,7 @@ bool OnFreeing(const char* name, HeapBlock block,
   if (std::string_view(name) != "realloc") {
     BlameFree(name, *claims, "will free it when that use has ended");
   }
-  report::Attempt([&] { WaitAtBound(name, block); });
+  report::IgnoringOom([&] { WaitAtBound(name, block); });
   return objects::FreeAfterUses(block, call);
 }
 

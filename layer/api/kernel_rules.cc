@@ -11,10 +11,10 @@
 namespace clguard::api {
 namespace {
 
+using objects::HandleStatus;
 using objects::Kind;
 using objects::own;
 using objects::Record;
-using objects::Standing;
 
 // Whether the kernel's parameter takes a handle of this kind, as opposed to a
 // number that happens to have the same bits. False if that cannot be told.
@@ -50,7 +50,8 @@ cl_int CheckReleasedArgument(const char* call, const Record& kernel,
   Record& mem = *binding.record();
   const bool same = mem.generation() == binding.generation();
   const void* const handle = binding.handle();
-  if (same && objects::Judge(handle, Kind::kMem).standing == Standing::kKept) {
+  if (same &&
+      objects::Judge(handle, Kind::kMem).status == HandleStatus::kKept) {
     return CL_SUCCESS;
   }
   // If its release was put off it is whole, and the launch can go ahead. So can
@@ -69,7 +70,7 @@ cl_int CheckReleasedArgument(const char* call, const Record& kernel,
     own.clSetKernelArg(objects::HandleOf<cl_kernel>(kernel), index,
                        sizeof handle, &handle);
   }
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const std::string name = KernelName(kernel);
     report::Report(
         {.kind = report::FindingKind::kUseAfterRelease,
@@ -94,7 +95,7 @@ cl_int CheckReleasedArgument(const char* call, const Record& kernel,
 
 void RegisterKernel(cl_kernel kernel, Record* program, const Record* original) {
   objects::Birth birth{Type::kKernel, kernel, program};
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     auto details = std::make_unique<KernelDetails>(objects::Query<cl_uint>(
         own.clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS));
     for (cl_uint index = 0; Binding & copy : details->arguments) {
@@ -135,7 +136,7 @@ cl_int CheckStaleArgument(const char* call, cl_kernel kernel, cl_uint index,
     return CL_SUCCESS;
   }
   const objects::Judgement judgement = objects::Judge(object.key(), kind);
-  if (judgement.standing != Standing::kDead ||
+  if (judgement.status != HandleStatus::kDead ||
       !TakesHandle(*record, index, kind)) {
     return CL_SUCCESS;
   }
@@ -173,7 +174,7 @@ void BindIndirect(cl_kernel kernel, cl_uint name, std::size_t size,
     return;
   }
   details->indirect.clear();
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     for (const void* pointer :
          std::span(static_cast<const void* const*>(value),
                    value != nullptr ? size / sizeof(void*) : 0)) {

@@ -5,7 +5,7 @@
 
 #include "layer/api/callbacks.h"
 #include "layer/objects/table.h"
-#include "layer/platform/unloads.h"
+#include "layer/platform/hooks/unloads.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/fork.h"
 #include "layer/shutdown/on_request.h"
@@ -30,7 +30,7 @@ bool AnyRunning(const Plugins& plugins) {
 
 void OnClosing(absl::FunctionRef<bool(Address)> may_go) {
   if (!shutdown::MayWaitAtUnload()) return;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     Plugins going;
     {
       const Guard guard(locks::plugins);
@@ -64,7 +64,7 @@ void OnFinalised(Address base) {
   }
   plugin->gone = true;
   if (plugin->running == 0 || !shutdown::MayWaitAtUnload()) return;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     shutdown::WaitAtUnload([](const auto&) { return false; },
                            [&] { return plugin->running != 0; });
   });
@@ -105,7 +105,7 @@ bool PluginCall::IsLoaded(const void* code) const {
   if (plugin_ == nullptr) return true;
   bool loaded = !plugin_->gone;
   if (loaded && !plugin_->watched) {
-    report::Attempt([&] {
+    report::IgnoringOom([&] {
       loaded = platform::ModuleAt(reinterpret_cast<Address>(code)) ==
                plugin_->module;
     });

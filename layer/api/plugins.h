@@ -7,7 +7,7 @@
 #include <atomic>
 #include <memory>
 
-#include "layer/platform/modules.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::api {
 

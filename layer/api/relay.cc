@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "layer/api/call.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/process.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/gate.h"
 
@@ -66,7 +66,7 @@ void RunOnLiveThread(absl::FunctionRef<void()> work) {
   // A forked child does not inherit the relay's thread.
   if (as_caller == nullptr || relay_process != platform::ProcessId()) {
     as_caller = nullptr;
-    report::Attempt([] {
+    report::IgnoringOom([] {
       // The new thread's first call would need that lock for its thread_local.
       if (platform::HoldsLoaderLock()) return;
       auto* const channel = new Channel;

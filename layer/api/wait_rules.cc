@@ -9,11 +9,11 @@
 namespace clguard::api {
 namespace {
 
+using objects::HandleStatus;
 using objects::Hold;
 using objects::Kind;
 using objects::QueueWork;
 using objects::Record;
-using objects::Standing;
 
 // With a command that is not flushed yet, such a driver does wait.
 void MakeFinishWait(const QueueWork& work) {
@@ -55,9 +55,9 @@ std::optional<cl_int> CheckWaitedFor(const char* call, const void* handle,
   if (objects::IsLive(objects::Peek(handle), kind)) [[likely]] {
     return std::nullopt;
   }
-  const auto [standing, record] = objects::Judge(handle, kind);
-  const bool released = standing == Standing::kDead ||
-                        (standing == Standing::kKept &&
+  const auto [status, record] = objects::Judge(handle, kind);
+  const bool released = status == HandleStatus::kDead ||
+                        (status == HandleStatus::kKept &&
                          record->Load().life != objects::Life::kHeld);
   if (released && record->Load().kind == kind &&
       CurrentSettings().mode == Mode::kProtect &&
@@ -123,7 +123,7 @@ cl_int WaitForEvents::Run(Call<cl_int, cl_uint, const cl_event*> call,
         CheckWaitedFor(call.name, event, Kind::kEvent, Asks::kWait);
     if (status.value_or(CL_SUCCESS) != CL_SUCCESS) return *status;
     if (status && !std::exchange(filtered, true)) {
-      if (!report::Attempt([&] { rest.reserve(count); })) {
+      if (!report::IgnoringOom([&] { rest.reserve(count); })) {
         return CL_OUT_OF_HOST_MEMORY;
       }
       rest.assign(events, &event);

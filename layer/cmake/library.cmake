@@ -9,7 +9,7 @@ clguard_compile_as_one(
   clguard_platform clguard_report clguard_objects clguard_shutdown clguard_api)
 
 add_library(clguard SHARED entry/behind.cc entry/c_api.cc entry/layer.cc entry/recording.cc
-  startup.cc)
+  entry/startup.cc)
 if(WIN32)
   target_sources(clguard PRIVATE entry/routes_windows.cc)
 else()

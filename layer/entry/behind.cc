@@ -6,10 +6,10 @@
 #include "layer/api/dispatch.h"
 #include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
-#include "layer/platform/opencl_library.h"
-#include "layer/platform/process.h"
+#include "layer/entry/startup.h"
+#include "layer/platform/hooks/opencl_library.h"
+#include "layer/platform/os/process.h"
 #include "layer/report/log.h"
-#include "layer/startup.h"
 
 namespace clguard::entry {
 namespace {
@@ -83,7 +83,7 @@ objects::Dispatch Target() {
 void OpenBehind(const void* stand_in, const cl_icd_dispatch*& calls) {
   real.clGetPlatformIDs = NoPlatforms;
   calls = &real;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     LoadSettings();
     void* const library = FindReal();
     if (library == nullptr) return;

@@ -10,14 +10,14 @@
 #include "absl/strings/str_join.h"
 #include "clguard/clguard.h"
 #include "layer/entry/routes.h"
+#include "layer/entry/startup.h"
 #include "layer/objects/census.h"
-#include "layer/platform/process.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/os/process.h"
+#include "layer/platform/os/threads.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/on_request.h"
-#include "layer/startup.h"
 
 namespace clguard {
 namespace {
@@ -54,7 +54,7 @@ template <class R, class... A>
 R Dispatch(const char* name, R (*body)(A...), A... args) {
   if (platform::IsDetaching()) return CLGUARD_INACTIVE;
   R result = CLGUARD_OUT_OF_MEMORY;
-  const bool had_memory = report::Attempt([&] {
+  const bool had_memory = report::IgnoringOom([&] {
     const platform::Address copy = OtherGuardingCopy();
     auto* const theirs = copy != 0 ? Export<R(A...)>(copy, name) : nullptr;
     result = (theirs != nullptr ? theirs : body)(args...);
@@ -241,7 +241,7 @@ void clguard_set_finding_callback(clguard_finding_callback callback,
                                   void* user_data) {
   if (clguard::platform::IsDetaching()) return;
   const char* const name = __func__;
-  clguard::report::Attempt([&] {
+  clguard::report::IgnoringOom([&] {
     if (const auto copy = clguard::OtherGuardingCopy()) {
       clguard::Export<decltype(clguard_set_finding_callback)>(copy, name)(
           callback, user_data);

@@ -9,10 +9,10 @@
 #include "layer/api/dispatch.h"
 #include "layer/entry/behind.h"
 #include "layer/entry/routes.h"
-#include "layer/platform/threads.h"
+#include "layer/entry/startup.h"
+#include "layer/platform/os/threads.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/on_request.h"
-#include "layer/startup.h"
 
 #if !defined(_WIN32)
 #include "layer/entry/loader_watch.h"
@@ -45,7 +45,7 @@ cl_int Init(cl_uint count, const cl_icd_dispatch* target, cl_uint* count_out,
     return CL_INVALID_VALUE;
   }
   const cl_icd_dispatch* table = nullptr;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     if (platform::IsDetaching()) return;
     table = entry::OnInitLayer(*target, count,
                                reinterpret_cast<platform::Address>(loader));
@@ -103,7 +103,7 @@ CLGUARD_API cl_int CL_API_CALL clInitLayerWithProperties(
 
 CLGUARD_API cl_int CL_API_CALL clDeinitLayer() {
   if (clguard::IsGuarding() && !clguard::platform::IsDetaching()) {
-    clguard::report::Attempt(clguard::shutdown::OnLoaderGone);
+    clguard::report::IgnoringOom(clguard::shutdown::OnLoaderGone);
   }
   return CL_SUCCESS;
 }

@@ -8,13 +8,13 @@
 
 #include "layer/api/extensions.h"
 #include "layer/entry/routes.h"
+#include "layer/entry/startup.h"
 #include "layer/entry/tables.h"
-#include "layer/platform/imports.h"
-#include "layer/platform/linux/elf_image.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/hooks/imports.h"
+#include "layer/platform/os/linux/elf_image.h"
+#include "layer/platform/os/threads.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
-#include "layer/startup.h"
 
 namespace clguard::entry {
 namespace {
@@ -67,7 +67,7 @@ struct ListPlatforms {
         size, platforms, count_out);
     if (status == CL_SUCCESS && platforms != nullptr) {
       listing_thread = platform::CurrentThread();
-      report::Attempt([&] {
+      report::IgnoringOom([&] {
         TakeTables({platforms, std::min(size, *count_out)}, listing_loader);
       });
     }
@@ -117,7 +117,7 @@ struct ReadVariable {
   static char* Call(const char* name) {
     char* value = As<char*(const char*)>(kNext)(name);
     if (name != std::string_view("OPENCL_LAYERS")) return value;
-    report::Attempt([&] {
+    report::IgnoringOom([&] {
       const std::string others = value != nullptr ? value : "";
       const auto self =
           platform::ModuleAt(reinterpret_cast<Address>(&WatchLoader));
@@ -161,7 +161,7 @@ bool IsWatched(const platform::OpenClLibrary& loader) {
 }
 
 void BeforeDlopen(const void* caller) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const auto address = reinterpret_cast<Address>(caller);
     if (const auto loader = platform::LoaderAt(address)) {
       WatchLoader(*loader);

@@ -4,7 +4,7 @@
 #ifndef CLGUARD_LAYER_ENTRY_LOADER_WATCH_H_
 #define CLGUARD_LAYER_ENTRY_LOADER_WATCH_H_
 
-#include "layer/platform/linux/loaders.h"
+#include "layer/platform/hooks/linux/loaders.h"
 
 namespace clguard::entry {
 

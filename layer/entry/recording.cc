@@ -2,20 +2,20 @@
 
 #include <string>
 
+#include "layer/entry/startup.h"
 #include "layer/objects/drivers.h"
-#include "layer/platform/modules.h"
-#include "layer/platform/opencl_library.h"
-#include "layer/platform/process.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/hooks/opencl_library.h"
+#include "layer/platform/os/modules.h"
+#include "layer/platform/os/process.h"
+#include "layer/platform/os/threads.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/gate.h"
-#include "layer/startup.h"
 
 namespace clguard::entry {
 namespace {
 
 void Stopped(const char* reason) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     report::Warn("recording has stopped: " + std::string(reason) + ".");
   });
 }

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "layer/entry/private_queries.h"
-#include "layer/platform/modules.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::entry {
 

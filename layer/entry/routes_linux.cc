@@ -8,11 +8,11 @@
 #include "layer/entry/loader_watch.h"
 #include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
+#include "layer/entry/startup.h"
 #include "layer/entry/tables.h"
 #include "layer/objects/drivers.h"
-#include "layer/platform/linux/loaders.h"
+#include "layer/platform/hooks/linux/loaders.h"
 #include "layer/report/log.h"
-#include "layer/startup.h"
 
 namespace clguard::entry {
 namespace {
@@ -55,7 +55,7 @@ std::optional<std::string> StrayDriver() {
 // Nothing tells the layer of such a driver, so it looks once more at the end.
 [[gnu::destructor]] void WarnOfStrayDriver() {
   if (!IsGuarding() || !IsProcessThatStarted()) return;
-  report::Attempt([] {
+  report::IgnoringOom([] {
     if (const auto stray = StrayDriver()) report::Warn(*stray + ".");
   });
 }

@@ -2,7 +2,7 @@
 
 #include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
-#include "layer/startup.h"
+#include "layer/entry/startup.h"
 
 namespace clguard::entry {
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "layer/api/dispatch.h"
-#include "layer/platform/modules.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::entry {
 

@@ -8,13 +8,13 @@
 #include "layer/entry/loader_watch.h"
 #include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
+#include "layer/entry/startup.h"
 #include "layer/entry/table_calls.h"
-#include "layer/objects/standing.h"
-#include "layer/platform/exit_hooks.h"
-#include "layer/platform/linux/loaders.h"
+#include "layer/objects/handle_status.h"
+#include "layer/platform/exit/exit_hooks.h"
+#include "layer/platform/hooks/linux/loaders.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/arming.h"
-#include "layer/startup.h"
 
 namespace clguard::entry {
 namespace {
@@ -153,7 +153,7 @@ void TakeTables(std::span<const cl_platform_id> platforms,
 
 void TakeFurtherTable(void** live, const Table& maker) {
   if (live == nullptr || IsTaken(live)) return;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const TablesLock lock;
     if (IsTaken(live) || AnyTableRefused()) return;
     Table table = maker;
@@ -174,7 +174,7 @@ bool AnyTableTaken() { return table_count != 0; }
 
 bool StartOnTables() {
   if (tables_guarded || !AnyTableTaken()) return tables_guarded;
-  report::Attempt([] {
+  report::IgnoringOom([] {
     const TablesLock lock;
     if (!State().start_was_tried) StartWithAllPlatforms();
   });
@@ -191,7 +191,7 @@ void OnPlatformCall() {
   }
   // With a loader that nobody watched, clGetExtensionFunctionAddress hands out
   // the driver's own functions.
-  report::Attempt([] {
+  report::IgnoringOom([] {
     for (const platform::OpenClLibrary& library : platform::OpenClLibraries()) {
       if (library.kind == platform::OpenClLibrary::Kind::kLoader &&
           (library.has_layers || !IsWatched(library))) {

@@ -9,7 +9,7 @@
 
 #include <span>
 
-#include "layer/platform/modules.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::entry {
 

@@ -6,6 +6,7 @@ add_library(clguard_objects STATIC
   command.cc
   devices.cc
   drivers.cc
+  handle_status.cc
   host_region.cc
   host_uses.cc
   lifetime.cc
@@ -14,7 +15,6 @@ add_library(clguard_objects STATIC
   queue_work.cc
   sites.cc
   stalls.cc
-  standing.cc
   table.cc)
 target_link_libraries(clguard_objects
   PUBLIC clguard_report absl::function_ref absl::inlined_vector)

@@ -43,7 +43,7 @@ void AddAllocation(Type type, std::uint16_t flags, Record& context,
   Record* const record =
       Register({type, AllocationKey(pointer), &context, flags, size});
   if (record == nullptr) return;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::allocations);
     if (by_address == nullptr) by_address = new Index;
     any_allocation = true;
@@ -80,7 +80,7 @@ bool IsInUse(const Record& allocation) {
     if (!IsFinished(last)) return true;
   }
   std::vector<Ticket> users;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     for (QueueWork* work :
          is_held() ? AllQueues() : std::vector<QueueWork*>()) {
       work->ForEachPending([&](std::uint64_t number, const Pending& entry) {

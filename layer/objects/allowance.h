@@ -7,7 +7,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "layer/platform/atomics.h"
+#include "layer/platform/os/atomics.h"
 
 namespace clguard::objects {
 

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "layer/objects/lifetime.h"
-#include "layer/platform/heap_hooks.h"
+#include "layer/platform/hooks/heap_hooks.h"
 
 namespace clguard::objects {
 

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "layer/platform/lock.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/os/lock.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::objects {
 namespace {

@@ -1,7 +1,7 @@
 #include "layer/objects/command.h"
 
 #include "layer/objects/allocations.h"
-#include "layer/objects/standing.h"
+#include "layer/objects/handle_status.h"
 #include "layer/report/log.h"
 
 namespace clguard::objects {
@@ -47,7 +47,7 @@ Command::Command(Record* queue, std::span<const cl_event> wait_list,
 }
 
 void Command::Follow(std::span<const cl_event> wait_list) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     absl::InlinedVector<Record*, 4> stalled;
     for (cl_event handle : wait_list) {
       Record* const event = Known(handle);
@@ -71,7 +71,7 @@ void Command::Follow(std::span<const cl_event> wait_list) {
 }
 
 void Command::AddUse(Record& object) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     used_.push_back(&object);
     if (!tracking_) return;
     if (object.Has(kHostBacked)) [[unlikely]] {
@@ -99,7 +99,7 @@ bool Command::Touches(const void* pointer) {
     AddUse(*allocation);
     return false;
   }
-  report::Attempt([&] { pending().host_memory.push_back(pointer); });
+  report::IgnoringOom([&] { pending().host_memory.push_back(pointer); });
   return true;
 }
 
@@ -107,12 +107,12 @@ void Command::NeedsHost(HostRole role, const HostRegion& region) {
   if (role == HostRole::kTarget) CompareSourcesIn(region);
   if (!tracking_) return;
   if (role == HostRole::kAnywhere) CompareSourcesIn(std::nullopt);
-  report::Attempt([&] { host_needs_.push_back({role, region}); });
+  report::IgnoringOom([&] { host_needs_.push_back({role, region}); });
 }
 
 void Command::BeginHostUses(const char* call, Ticket ticket) {
   const report::StackId stack = StackForHostUse();
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     for (const HostUseFacts& need : host_needs_) {
       pending().host_uses.emplace_back(
           HostUseFacts{need.role, need.region, call, stack, ticket});
@@ -151,7 +151,7 @@ void Command::Commit(const char* call) {
       if (!follows_all_) completion.covers = work_->barrier_covers();
       if (!follows_all_ && work_->HasPending() &&
           !work_->IsDone(work_->barrier())) {
-        report::Attempt([&] {
+        report::IgnoringOom([&] {
           pending().waits_for.push_back({work_->TicketOf(work_->barrier())});
         });
       }

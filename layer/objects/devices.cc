@@ -1,9 +1,9 @@
 #include "layer/objects/devices.h"
 
 #include "layer/objects/drivers.h"
+#include "layer/objects/handle_status.h"
 #include "layer/objects/lifetime.h"
-#include "layer/objects/standing.h"
-#include "layer/platform/lock.h"
+#include "layer/platform/os/lock.h"
 
 namespace clguard::objects {
 namespace {

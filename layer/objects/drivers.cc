@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <vector>
 
-#include "layer/platform/lock.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/lock.h"
+#include "layer/platform/os/process.h"
 
 namespace clguard::objects {
 namespace {

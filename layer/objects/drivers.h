@@ -9,7 +9,7 @@
 
 #include "layer/objects/record.h"
 #include "layer/objects/traits.h"
-#include "layer/platform/modules.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::objects {
 

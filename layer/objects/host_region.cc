@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "layer/objects/allowance.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/process.h"
 #include "layer/settings.h"
 
 namespace clguard::objects {

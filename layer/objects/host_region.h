@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "layer/platform/modules.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::objects {
 

@@ -9,10 +9,10 @@
 #include <set>
 
 #include "layer/objects/allowance.h"
+#include "layer/objects/handle_status.h"
 #include "layer/objects/range_index.h"
-#include "layer/objects/standing.h"
-#include "layer/platform/lock.h"
-#include "layer/platform/program_frees.h"
+#include "layer/platform/hooks/program_frees.h"
+#include "layer/platform/os/lock.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
@@ -160,7 +160,7 @@ HostUse::HostUse(const HostUseFacts& facts) {
   // A function that the layer does not wrap may wait for commands.
   const bool certain =
       !anywhere && !(of_command && MayBeMadeUnseen(Kind::kEvent));
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     platform::HookNewModules();
     auto entry = std::make_shared<Entry>(facts);
     if (facts.role == HostRole::kSource && certain && comparing &&
@@ -229,7 +229,7 @@ void host_uses_internal::DoubtUpTo(std::optional<Ticket> last) {
 void DoubtCommandsOn(const HostRegion& region) {
   UseList uses;
   if (!AnyCertainCommand()) return;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::host_uses);
     AnyUseIn(region.start, region.end(), [&](UseEntry& use) {
       if (use.certain && use.command.queue != 0) {
@@ -253,7 +253,7 @@ void Learning::WaitForOthers() {
 void CompareSourcesIn(const std::optional<HostRegion>& region) {
   UseList uses;
   if (!AnyCertainCommand()) return;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::host_uses);
     use_registry->to_compare.AnyOverlapping(
         region ? region->start : 0, region ? region->end() : UINTPTR_MAX,
@@ -295,7 +295,7 @@ std::optional<Claims> ClaimsOn(HeapBlock block) {
 
 bool FreeAfterUses(HeapBlock block, const platform::FreeCall& call) {
   std::shared_ptr<HeldBlock> held;
-  return report::Attempt([&] {
+  return report::IgnoringOom([&] {
     held = std::make_shared<HeldBlock>();
     const Guard guard(locks::host_uses);
     // If it is there already, this is a double free, and that one will do.

@@ -18,7 +18,7 @@
 
 #include "layer/objects/host_region.h"
 #include "layer/objects/record.h"
-#include "layer/platform/heap_hooks.h"
+#include "layer/platform/hooks/heap_hooks.h"
 
 namespace clguard::objects {
 

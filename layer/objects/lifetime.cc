@@ -128,7 +128,7 @@ bool IsSameObject(const Record& record, const Birth& birth) {
     if (Disown(old)) LeaveParents(*old);
   }
   Record* record = nullptr;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const platform::Guard guard(locks::table);
     if (IsSweepDue()) Sweep();
     record = &Link(birth.key);

@@ -43,7 +43,7 @@ void AddMapping(Record& mem, void* pointer, Record& queue) {
   const Mapping mapping{
       WeakRef(mem), pointer, WeakRef(queue), work->device(),
       options.stack_when_made() ? report::CaptureStack() : report::kNoStack};
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::mappings);
     Open& open = Mappings();
     if (open.mappings.size() >= open.next_purge) open.Purge();
@@ -52,7 +52,7 @@ void AddMapping(Record& mem, void* pointer, Record& queue) {
 }
 
 void RemoveMapping(const Record& mem, void* pointer) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::mappings);
     Mappings().mappings.extract(KeyOf(mem, pointer));
   });
@@ -60,7 +60,7 @@ void RemoveMapping(const Record& mem, void* pointer) {
 
 bool IsMapped(const Record& mem) {
   bool mapped = false;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::mappings);
     const auto first = Mappings().mappings.lower_bound(KeyOf(mem, nullptr));
     mapped =

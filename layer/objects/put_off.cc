@@ -51,7 +51,7 @@ void ConsiderPuttingOff(Record& record) {
   if (room == 0) return;
   std::size_t count = 0;
   std::uint64_t bytes = 0;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     Hold hold(&record);
     const Guard guard(locks::put_off);
     if (put_off == nullptr) put_off = new std::deque<Hold>;
@@ -79,7 +79,7 @@ void ConsiderPuttingOff(Record& record) {
 bool EndPutOffs(absl::FunctionRef<bool(const Record&)> wanted) {
   std::vector<Hold> ended;
   if (!any_put_off()) return false;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::put_off);
     ended.reserve(put_off->size());
     for (Hold& hold : *put_off) {

@@ -81,7 +81,7 @@ Ticket QueueWork::TicketOf(std::uint64_t number) const {
 
 void QueueWork::AddPending(std::uint64_t number, Pending pending) {
   Entries::node_type oldest;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::queues);
     if (pending.event.get()) first_event_ = std::min(first_event_, number);
     pending_.try_emplace(pending_.end(), number, std::move(pending));
@@ -193,7 +193,8 @@ void NoteDone(Completion completion) {
     if (work == nullptr) continue;
     for (const auto& [number, entry] : work->TakeDone(each)) {
       const auto& more = entry.waits_for;
-      report::Attempt([&] { due.insert(due.end(), more.begin(), more.end()); });
+      report::IgnoringOom(
+          [&] { due.insert(due.end(), more.begin(), more.end()); });
     }
   }
 }

@@ -8,7 +8,7 @@
 #include <set>
 #include <tuple>
 
-#include "layer/platform/modules.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::objects {
 

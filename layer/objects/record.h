@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "layer/objects/kinds.h"
-#include "layer/platform/atomics.h"
+#include "layer/platform/os/atomics.h"
 #include "layer/report/stacks.h"
 
 namespace clguard::objects {

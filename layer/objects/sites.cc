@@ -52,7 +52,7 @@ History& HistoryOf(const Record& record)
 
 StackId NoteBirthSite(const Record& record) {
   const StackId stack = report::CaptureStack();
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     if (CurrentSettings().leaks) WatchGrowth(record, stack);
     if (record.type() != Type::kKernel) return;
     // Asked now: at exit the driver may be gone. Too little room is an error,
@@ -79,7 +79,7 @@ std::string KernelName(const Record& kernel) {
 void NoteRetainSite(const Record& record) {
   if (!CurrentSettings().leaks) return;
   const StackId stack = report::CaptureStack();
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::sites);
     auto& retains = HistoryOf(record).retains;
     const auto same = std::ranges::find_if(
@@ -89,7 +89,7 @@ void NoteRetainSite(const Record& record) {
 }
 
 void NoteReleaseSite(const Record& record, StackId stack) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::sites);
     History* const history = FindHistory(record);
     if (history == nullptr || history->retains.empty()) return;
@@ -125,7 +125,7 @@ void NoteCommandSite(const Record* queue, const char* call,
   if (work == nullptr) return;
   const Ticket command = work->TicketOf(work->last_result());
   if (command.number != work->enqueued() || IsDone(command)) return;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     CommandSite site{call, kernel != nullptr ? KernelName(*kernel) : "",
                      report::CaptureStack()};
     const Guard guard(locks::sites);

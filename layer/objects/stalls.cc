@@ -148,7 +148,7 @@ std::shared_ptr<Stall> AddStall(QueueWork& work,
 
 void WithdrawStall(std::shared_ptr<Stall> stall) {
   Stalls ended;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::stalls);
     stall->causes = std::min<std::size_t>(stall->causes, 1);
     RemoveCause(std::move(stall), ended);
@@ -163,7 +163,7 @@ void NoteUserEventSet(Record& user_event, cl_int status) {
   if (!user_event.Has(kAwaited)) return;
   Stalls ended;
   std::vector<Hold> holds;
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::stalls);
     auto& edges = TheGraph().by_event;
     for (auto edge = edges.lower_bound({&user_event, 0});

@@ -12,7 +12,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "layer/objects/record.h"
-#include "layer/platform/lock.h"
+#include "layer/platform/os/lock.h"
 
 namespace clguard::objects {
 

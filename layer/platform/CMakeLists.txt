@@ -1,46 +1,46 @@
-add_library(clguard_platform STATIC heap_hooks.cc lock.cc)
+add_library(clguard_platform STATIC hooks/heap_hooks.cc os/lock.cc)
 target_link_libraries(clguard_platform
   PUBLIC clguard_options absl::core_headers absl::function_ref PRIVATE absl::strings)
 
 if(WIN32)
   target_sources(clguard_platform PRIVATE
-    windows/exit_hooks.cc
-    windows/imports.cc
-    windows/loaded_images.cc
-    windows/modules.cc
-    windows/opencl_library.cc
-    windows/other_threads.cc
-    windows/pe_image.cc
-    windows/process.cc
-    windows/program_frees.cc
-    windows/threads.cc
-    windows/unloads.cc)
+    exit/windows/exit_hooks.cc
+    exit/windows/other_threads.cc
+    hooks/windows/imports.cc
+    hooks/windows/opencl_library.cc
+    hooks/windows/program_frees.cc
+    hooks/windows/unloads.cc
+    os/windows/loaded_images.cc
+    os/windows/modules.cc
+    os/windows/pe_image.cc
+    os/windows/process.cc
+    os/windows/threads.cc)
   return()
 endif()
 
 target_sources(clguard_platform PRIVATE
-  linux/deferral.cc
-  linux/driver_modules.cc
-  linux/elf_image.cc
-  linux/exit_hooks.cc
-  linux/exit_list.cc
-  linux/exit_watch.cc
-  linux/interpreters.cc
-  linux/java_frames.cc
-  linux/libc.cc
-  linux/loaders.cc
-  linux/module_graph.cc
-  linux/modules.cc
-  linux/opencl_library.cc
-  linux/opened_names.cc
-  linux/other_threads.cc
-  linux/patch.cc
-  linux/process.cc
-  linux/program_frees.cc
-  linux/python_frames.cc
-  linux/symbols.cc
-  linux/threads.cc
-  linux/unloads.cc)
+  exit/linux/deferral.cc
+  exit/linux/driver_modules.cc
+  exit/linux/exit_hooks.cc
+  exit/linux/exit_list.cc
+  exit/linux/exit_watch.cc
+  exit/linux/other_threads.cc
+  hooks/linux/loaders.cc
+  hooks/linux/opencl_library.cc
+  hooks/linux/opened_names.cc
+  hooks/linux/patch.cc
+  hooks/linux/program_frees.cc
+  hooks/linux/unloads.cc
+  os/linux/elf_image.cc
+  os/linux/libc.cc
+  os/linux/module_graph.cc
+  os/linux/modules.cc
+  os/linux/process.cc
+  os/linux/threads.cc
+  stacks/linux/interpreters.cc
+  stacks/linux/java_frames.cc
+  stacks/linux/python_frames.cc
+  stacks/linux/symbols.cc)
 target_link_libraries(clguard_platform PRIVATE absl::cleanup)
 
 # Debian and Ubuntu ship libbacktrace with GCC, in a folder that only GCC searches.
@@ -56,5 +56,5 @@ else()
   message(WARNING "libbacktrace was not found: native frames will have no file and line.")
   target_link_libraries(clguard_platform PRIVATE absl::symbolize)
 endif()
-set_source_files_properties(linux/opened_names.cc PROPERTIES
+set_source_files_properties(hooks/linux/opened_names.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")

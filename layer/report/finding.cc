@@ -8,8 +8,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "layer/platform/lock.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/lock.h"
+#include "layer/platform/os/process.h"
 #include "layer/report/log.h"
 #include "layer/report/report_files.h"
 #include "layer/report/suppressions.h"
@@ -196,7 +196,7 @@ std::optional<FindingKind> ParseFindingKind(std::string_view name) {
 }
 
 void Report(const Finding& finding) {
-  Attempt([&] {
+  IgnoringOom([&] {
     const StackId stack = finding.blames_caller ? CaptureStack() : finding.made;
     const Key key{finding.kind, finding.call, finding.object, stack};
     std::optional<Change> change;

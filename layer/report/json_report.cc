@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_format.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/process.h"
 #include "layer/report/finding.h"
 #include "layer/settings.h"
 

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/process.h"
 #include "layer/settings.h"
 
 namespace clguard::report {

@@ -23,7 +23,7 @@ bool RanOutOfMemory();
 // Runs bookkeeping that allocates, and returns false if memory ran out. The
 // program's call goes on either way.
 template <class Work>
-bool Attempt(Work&& work) {
+bool IgnoringOom(Work&& work) {
   try {
     work();
     return true;

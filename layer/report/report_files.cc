@@ -5,8 +5,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "layer/platform/process.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/os/process.h"
+#include "layer/platform/os/threads.h"
 #include "layer/report/log.h"
 #include "layer/report/run_folder.h"
 #include "layer/settings.h"
@@ -100,7 +100,7 @@ void KeepCurrent(Duration period) {
     platform::Sleep(std::chrono::duration_cast<std::chrono::microseconds>(
         std::max<Duration>(period, next_rewrite.load() - Clock::now())));
     if (concluded_process != 0) return;
-    Attempt([] { WriteReport(); });
+    IgnoringOom([] { WriteReport(); });
   }
 }
 

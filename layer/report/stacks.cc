@@ -8,8 +8,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "layer/platform/lock.h"
-#include "layer/platform/symbols.h"
+#include "layer/platform/os/lock.h"
+#include "layer/platform/stacks/symbols.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 
@@ -124,7 +124,7 @@ StackId CaptureStack() {
   std::array<Address, kMostFrames> returns;
   const std::size_t count = platform::CaptureStack(returns);
   StackId id = kNoStack;
-  Attempt([&] { id = Intern({returns.data(), count}); });
+  IgnoringOom([&] { id = Intern({returns.data(), count}); });
   return id;
 }
 

@@ -1,7 +1,7 @@
 #include "layer/shutdown/arming.h"
 
 #include "layer/objects/drivers.h"
-#include "layer/platform/exit_hooks.h"
+#include "layer/platform/exit/exit_hooks.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/fork.h"
@@ -46,13 +46,13 @@ void Arm(platform::Address loader) {
   ListenForLateCalls(WatchLateCalls);
   ThisThread();
   OpenJournal(InstallHooks());
-  report::Attempt(report::StartReporting);
+  report::IgnoringOom(report::StartReporting);
 }
 
 void AfterHeavyCall() {
   // A thread that was lost in the fork may have had the OS loader's list.
   if (!RecordsAreSound() || ForkSituation().inherited_objects) return;
-  report::Attempt(platform::HoldBackNewDriverModules);
+  report::IgnoringOom(platform::HoldBackNewDriverModules);
   platform::RearmExitWatch(platform::Rearm::kAlways);
 }
 

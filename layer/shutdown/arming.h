@@ -4,7 +4,7 @@
 #ifndef CLGUARD_LAYER_SHUTDOWN_ARMING_H_
 #define CLGUARD_LAYER_SHUTDOWN_ARMING_H_
 
-#include "layer/platform/modules.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::shutdown {
 

@@ -19,7 +19,7 @@ bool AwaitQueue(objects::QueueWork& work) {
       queue && !work.driver().synchronous
           ? EnqueueMarker(work.handle(), work.driver())
           : nullptr);
-  if (work.WaitsForOthers()) report::Attempt(FlushQueues);
+  if (work.WaitsForOthers()) report::IgnoringOom(FlushQueues);
   if (queue) work.Flush();
 
   // This polls, since a wait in the driver could not be given up.

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "layer/platform/threads.h"
+#include "layer/platform/os/threads.h"
 #include "layer/settings.h"
 
 namespace clguard::shutdown {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "layer/objects/table.h"
-#include "layer/platform/other_threads.h"
+#include "layer/platform/exit/other_threads.h"
 #include "layer/shutdown/drain.h"
 #include "layer/shutdown/gate.h"
 

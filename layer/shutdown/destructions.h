@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "layer/objects/callbacks.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::shutdown {
 

@@ -1,8 +1,8 @@
 #include "layer/shutdown/drain.h"
 
+#include "layer/objects/handle_status.h"
 #include "layer/objects/stalls.h"
-#include "layer/objects/standing.h"
-#include "layer/platform/other_threads.h"
+#include "layer/platform/exit/other_threads.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/gate.h"
 
@@ -160,7 +160,7 @@ bool RunInDriver(Clock::time_point deadline, std::function<void()> work,
   return platform::RunUntil(
       [&] { return Clock::now() >= deadline || (give_up && give_up()); },
       [work = std::move(work), helper = std::make_shared<Helper>()] {
-        report::Attempt(work);
+        report::IgnoringOom(work);
       });
 }
 

@@ -10,7 +10,7 @@
 
 #include "layer/objects/callbacks.h"
 #include "layer/objects/queue_work.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::shutdown {
 

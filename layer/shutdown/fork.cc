@@ -39,8 +39,8 @@ void OnForked() {
   ChangePhase(Phase::kDraining, Phase::kRunning);
   objects::ForgetPutOffs();
   ForgetStalledWaits();
-  report::Attempt(objects::ForgetHostUses);
-  report::Attempt(report::ForgetFindings);
+  report::IgnoringOom(objects::ForgetHostUses);
+  report::IgnoringOom(report::ForgetFindings);
   if (lost_threads &&
       !std::ranges::all_of(objects::Drivers(), &objects::Traits::synchronous)) {
     WatchCallsAfterFork();

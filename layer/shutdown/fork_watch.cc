@@ -54,7 +54,7 @@ void WatchCallsAfterFork() {
   timer_runs = false;
   TimeCalls([] {
     if (timer_runs || timer_runs.exchange(true)) return;
-    report::Attempt([] { timer_runs = platform::StartThread(RunTimer); });
+    report::IgnoringOom([] { timer_runs = platform::StartThread(RunTimer); });
   });
 }
 

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "layer/platform/threads.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::shutdown {
 

@@ -2,9 +2,9 @@
 
 #include <new>
 
-#include "layer/platform/atomics.h"
-#include "layer/platform/exit_hooks.h"
-#include "layer/platform/other_threads.h"
+#include "layer/platform/exit/exit_hooks.h"
+#include "layer/platform/exit/other_threads.h"
+#include "layer/platform/os/atomics.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 
@@ -83,7 +83,7 @@ bool ExitIsWaiting() {
 void WaitOutDrain() {
   platform::WaitUntil(Clock::time_point::max(),
                       [] { return CurrentPhase() != Phase::kDraining; });
-  report::Attempt([] {
+  report::IgnoringOom([] {
     platform::WaitUntil(hold_until, [] {
       return CurrentPhase() != Phase::kOutliving || ExitIsWaiting();
     });
@@ -93,7 +93,7 @@ void WaitOutDrain() {
 // An error would send the thread into code whose statics are gone. The process
 // normally ends first, unless a library that was held back joins the thread.
 void Park(const ThreadState& thread) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     platform::WaitUntil(Clock::time_point::max(), [&] {
       return Clock::now() >= park_until.load() || ExitIsJoining(thread);
     });

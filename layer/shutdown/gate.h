@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::shutdown {
 

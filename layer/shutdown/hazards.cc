@@ -4,7 +4,7 @@
 
 #include "layer/objects/callbacks.h"
 #include "layer/objects/stalls.h"
-#include "layer/platform/exit_hooks.h"
+#include "layer/platform/exit/exit_hooks.h"
 #include "layer/shutdown/drain.h"
 #include "layer/shutdown/gate.h"
 

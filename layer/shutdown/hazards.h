@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "layer/objects/queue_work.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::shutdown {
 

@@ -4,7 +4,7 @@
 #include "layer/objects/census.h"
 #include "layer/objects/devices.h"
 #include "layer/objects/drivers.h"
-#include "layer/platform/lock.h"
+#include "layer/platform/os/lock.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
@@ -51,7 +51,7 @@ void OpenJournal(std::optional<std::string> refusal) {
 void RecordStep(std::string_view name, report::Outcome outcome,
                 platform::Clock::time_point start, std::string_view detail,
                 std::uint64_t count) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::journal);
     journal->steps.push_back(
         {name, outcome, detail, count, platform::Clock::now() - start});
@@ -67,7 +67,7 @@ void FreezeCensus() {
 }
 
 int Conclude(int status) {
-  report::Attempt([] {
+  report::IgnoringOom([] {
     report::LogRepeats();
     report::WriteReport(report::Progress::kComplete);
   });

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "layer/platform/threads.h"
+#include "layer/platform/os/threads.h"
 #include "layer/report/report_files.h"
 
 namespace clguard::shutdown {

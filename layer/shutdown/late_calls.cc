@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "layer/objects/stalls.h"
-#include "layer/platform/other_threads.h"
+#include "layer/platform/exit/other_threads.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/budget.h"
@@ -137,10 +137,10 @@ void WatchLateCalls() {
       platform::Sleep(std::chrono::milliseconds(10));
       const Clock::time_point began_before = Clock::now() - limit;
       if (began_before < start || CurrentPhase() != Phase::kOutliving) continue;
-      report::Attempt([&] { LookAtCalls(began_before); });
+      report::IgnoringOom([&] { LookAtCalls(began_before); });
     }
   };
-  report::Attempt([&] { watching = platform::StartThread(watch); });
+  report::IgnoringOom([&] { watching = platform::StartThread(watch); });
 }
 
 StalledWait::Entry& StalledWait::Enter() {
@@ -154,7 +154,7 @@ StalledWait::Entry& StalledWait::Enter() {
 }
 
 void StalledWait::Add(objects::Ticket command) {
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     Entry& entry = Enter();
     const Guard guard(locks::waits);
     entry.commands.push_back(command);
@@ -163,7 +163,7 @@ void StalledWait::Add(objects::Ticket command) {
 
 void StalledWait::Add(objects::Record& event) {
   if (event.type() != objects::Type::kUserEvent) return Add(event.ticket());
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     Entry& entry = Enter();
     const Guard guard(locks::waits);
     entry.user_events.emplace_back(event);
@@ -173,7 +173,7 @@ void StalledWait::Add(objects::Record& event) {
 cl_int StalledWait::Leave(cl_int status) {
   ThisThread().stalled = false;
   const std::shared_ptr<Entry> entry = std::move(entry_);
-  report::Attempt([&] {
+  report::IgnoringOom([&] {
     const Guard guard(locks::waits);
     std::erase(StalledWaits(), entry);
   });
@@ -191,7 +191,7 @@ bool AnyStalledWait() {
 }
 
 void ForgetStalledWaits() {
-  report::Attempt([] {
+  report::IgnoringOom([] {
     const Guard guard(locks::waits);
     StalledWaits().clear();
   });

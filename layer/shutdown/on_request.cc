@@ -2,8 +2,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "layer/objects/census.h"
+#include "layer/objects/handle_status.h"
 #include "layer/objects/put_off.h"
-#include "layer/objects/standing.h"
 #include "layer/shutdown/budget.h"
 #include "layer/shutdown/drain.h"
 #include "layer/shutdown/fork.h"

@@ -4,7 +4,7 @@
 #ifndef CLGUARD_LAYER_SHUTDOWN_PLAN_H_
 #define CLGUARD_LAYER_SHUTDOWN_PLAN_H_
 
-#include "layer/platform/exit_hooks.h"
+#include "layer/platform/exit/exit_hooks.h"
 #include "layer/shutdown/gate.h"
 
 namespace clguard::shutdown {

@@ -2,7 +2,7 @@
 
 #include "layer/objects/blocks.h"
 #include "layer/objects/census.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/process.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/report/report_files.h"
@@ -225,7 +225,7 @@ void OnExitBegan(bool first) {
     // On Windows, this is then the last that the layer hears of the exit.
     if (!CurrentSettings().hooks) report::WriteReport();
   };
-  situation.records_unsound = !RecordsAreSound() || !report::Attempt(begin);
+  situation.records_unsound = !RecordsAreSound() || !report::IgnoringOom(begin);
   HoldDrainedThreadsUntil(Clock::now() +
                           std::min(Spending::Left(), kLongestHoldAfterDrain));
   const Phase next = ChoosePlan(situation).late_calls;
@@ -263,7 +263,8 @@ int OnProgramEnded(int status) {
     Finish(situation, status);
   };
   situation.records_unsound |= step == nullptr && !situation.inside_call;
-  if (!now.records_unsound && report::Attempt(finish)) return Conclude(status);
+  if (!now.records_unsound && report::IgnoringOom(finish))
+    return Conclude(status);
   // With no way to tell whether the driver is idle, unless it has no threads.
   situation.records_unsound = true;
   situation.driver_may_be_running = !situation.forked;

@@ -1,7 +1,7 @@
 #include "layer/shutdown/watchdog.h"
 
-#include "layer/platform/exit_hooks.h"
-#include "layer/platform/process.h"
+#include "layer/platform/exit/exit_hooks.h"
+#include "layer/platform/os/process.h"
 #include "layer/report/finding.h"
 #include "layer/settings.h"
 #include "layer/shutdown/journal.h"

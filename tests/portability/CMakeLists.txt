@@ -4,7 +4,7 @@ if(CLGUARD_SANITIZE)
   return()
 endif()
 
-set(sources self_check.cc ${PROJECT_SOURCE_DIR}/layer/platform/linux/exit_list.cc)
+set(sources self_check.cc ${PROJECT_SOURCE_DIR}/layer/platform/exit/linux/exit_list.cc)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ AT 0)
 set(holds "^holds\nprogram\ndriver\n$")
 set(declines "^declines\ndriver\nprogram\n$")

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#include "layer/platform/linux/exit_list.h"
+#include "layer/platform/exit/linux/exit_list.h"
 
 using clguard::platform::ExitList;
 

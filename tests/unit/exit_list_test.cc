@@ -1,7 +1,7 @@
 // libc's list of exit handlers, when exit() on another thread frees its blocks
 // under a thread that has lost the processor.
 
-#include "layer/platform/linux/exit_list.h"
+#include "layer/platform/exit/linux/exit_list.h"
 
 #include <gtest/gtest.h>
 #include <malloc.h>
@@ -11,9 +11,9 @@
 #include <cstdlib>
 #include <thread>
 
-#include "layer/platform/linux/exit_watch.h"
-#include "layer/platform/linux/libc.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/exit/linux/exit_watch.h"
+#include "layer/platform/os/linux/libc.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::platform {
 namespace {

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "layer/objects/range_index.h"
-#include "layer/platform/address_filter.h"
+#include "layer/platform/hooks/address_filter.h"
 
 namespace clguard {
 namespace {

@@ -13,7 +13,7 @@
 #include "layer/settings.h"
 
 #if defined(__linux__)
-#include "layer/platform/linux/driver_modules.h"
+#include "layer/platform/exit/linux/driver_modules.h"
 #endif
 
 namespace clguard {

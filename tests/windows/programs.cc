@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "clguard/clguard.h"
-#include "layer/platform/windows/win32.h"
+#include "layer/platform/os/windows/win32.h"
 #include "layer/tools/scenarios/modules/modules.h"
 #include "layer/tools/scenarios/programs/rig.h"
 #include "tests/windows/crash_trap.h"

@@ -20,7 +20,7 @@
 
 #include "layer/entry/preload/scope_library.h"
 #include "layer/entry/private_queries.h"
-#include "layer/platform/linux/elf_file.h"
+#include "layer/platform/os/linux/elf_file.h"
 
 namespace clguard::entry {
 namespace {

@@ -16,7 +16,7 @@
 
 #include "layer/entry/preload/isolate.h"
 #include "layer/entry/private_queries.h"
-#include "layer/platform/linux/elf_image.h"
+#include "layer/platform/os/linux/elf_image.h"
 
 namespace clguard::entry {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "layer/entry/recorder_interface.h"
-#include "layer/platform/process.h"
+#include "layer/platform/os/process.h"
 #include "layer/tools/host/json_file.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/scripts/script.h"

@@ -13,7 +13,7 @@
 #include <system_error>
 
 #include "layer/entry/private_queries.h"
-#include "layer/platform/linux/elf_file.h"
+#include "layer/platform/os/linux/elf_file.h"
 #include "layer/tools/host/host.h"
 #include "layer/tools/host/paths.h"
 

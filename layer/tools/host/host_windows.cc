@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "layer/platform/windows/win32.h"
+#include "layer/platform/os/windows/win32.h"
 #include "layer/tools/host/host.h"
 #include "layer/tools/host/paths.h"
 

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "layer/platform/process.h"
+#include "layer/platform/os/process.h"
 
 namespace clguard::tools {
 namespace {

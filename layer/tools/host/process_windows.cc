@@ -8,7 +8,7 @@
 #include <cwchar>
 #include <memory>
 
-#include "layer/platform/windows/win32.h"
+#include "layer/platform/os/windows/win32.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/host/process.h"
 

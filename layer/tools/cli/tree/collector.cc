@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "layer/platform/process.h"
-#include "layer/platform/threads.h"
+#include "layer/platform/os/process.h"
+#include "layer/platform/os/threads.h"
 #include "layer/tools/cli/tree/sarif.h"
 #include "layer/tools/host/json_file.h"
 #include "layer/tools/host/paths.h"

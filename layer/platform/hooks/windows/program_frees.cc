@@ -1,0 +1,115 @@
+// Every C runtime's free, delete and realloc ends in HeapFree or HeapReAlloc,
+// whether it is a DLL or is linked in. So those are the imports to redirect.
+
+#include "layer/platform/hooks/program_frees.h"
+
+#include <windows.h>
+
+#include <cstring>
+
+#include "layer/platform/hooks/imports.h"
+#include "layer/platform/os/windows/loaded_images.h"
+#include "layer/platform/os/windows/pe_image.h"
+#include "layer/platform/os/windows/win32.h"
+
+namespace clguard::platform {
+namespace {
+
+constinit FreeEvents free_events{};  // Set before any hook can run.
+constinit std::atomic<std::uint64_t> modules_hooked = 0;
+
+// A C runtime's heap lasts. Another private one may be gone before a late free.
+enum class Heaps : bool { kOfProcess, kAll };
+
+std::optional<HeapBlock> IfInUse(Heaps heaps, HANDLE heap, void* block) {
+  if (addresses_in_use.IsEmpty() || block == nullptr || IsDetaching() ||
+      (heaps == Heaps::kOfProcess && heap != GetProcessHeap())) {
+    return std::nullopt;
+  }
+  const HeapBlock whole{reinterpret_cast<Address>(block),
+                        HeapSize(heap, 0, block)};
+  const bool in_use = whole.size != 0 && whole.size != SIZE_MAX &&
+                      addresses_in_use.MayHold(whole.start, whole.size);
+  return in_use ? std::optional(whole) : std::nullopt;
+}
+
+bool OfferHeapFree(const char* name, HANDLE heap, HeapBlock block) {
+  const KeepLastError keep;
+  const auto function = [](void* late, std::uintptr_t from, std::uintptr_t) {
+    HeapFree(reinterpret_cast<HANDLE>(from), 0, late);
+  };
+  return free_events.freeing(name, block,
+                             {function, reinterpret_cast<void*>(block.start),
+                              reinterpret_cast<std::uintptr_t>(heap), 0});
+}
+
+template <Heaps kHeaps>
+struct ProgramFree {
+  template <Next& kNext>
+  static BOOL WINAPI Call(HANDLE heap, DWORD flags, void* block) {
+    const auto whole = IfInUse(kHeaps, heap, block);
+    if (whole && OfferHeapFree("free", heap, *whole)) return TRUE;
+    return As<decltype(HeapFree)>(kNext)(heap, flags, block);
+  }
+};
+
+template <Heaps kHeaps>
+struct ProgramResize {
+  template <Next& kNext>
+  static void* WINAPI Call(HANDLE heap, DWORD flags, void* block, SIZE_T size) {
+    const auto old = IfInUse(kHeaps, heap, block);
+    if (!old || (flags & HEAP_REALLOC_IN_PLACE_ONLY) != 0 ||
+        !free_events.resizing("realloc", *old)) {
+      return As<decltype(HeapReAlloc)>(kNext)(heap, flags, block, size);
+    }
+    void* const copy = HeapAlloc(heap, flags, size);
+    if (copy == nullptr) return nullptr;
+    std::memcpy(copy, block, std::min<std::size_t>(size, old->size));
+    if (!OfferHeapFree("realloc", heap, *old)) HeapFree(heap, 0, block);
+    return copy;
+  }
+};
+
+template <Heaps kHeaps>
+bool HookModule(const PeImage& image) {
+  bool any = false;
+  for (const auto& [name, hook_for] :
+       {Redirection{"HeapFree", HookFor<ProgramFree<kHeaps>>},
+        Redirection{"HeapReAlloc", HookFor<ProgramResize<kHeaps>>}}) {
+    for (const auto& import : image.ImportsOf(name)) {
+      any |= RedirectSlot(import.slot, hook_for);
+    }
+  }
+  return any;
+}
+
+bool HookAllModules() {
+  bool any = false;
+  ForEachModule([&](const Module& module) {
+    if (IsCRuntime(module.path)) {
+      any |= HookModule<Heaps::kAll>(PeImage(module.base));
+    } else if (module.role == Module::Role::kProgram ||
+               module.role == Module::Role::kLibrary) {
+      any |= HookModule<Heaps::kOfProcess>(PeImage(module.base));
+    }
+  });
+  return any;
+}
+
+}  // namespace
+
+bool HookProgramFrees(const FreeEvents& events) {
+  free_events = events;
+  modules_hooked = ModulesEverLoaded();
+  return HookAllModules();
+}
+
+void HookNewModules() {
+  const std::uint64_t loaded = ModulesEverLoaded();
+  if (free_events.freeing != nullptr &&
+      modules_hooked.exchange(loaded) != loaded) {
+    HookAllModules();
+  }
+}
+
+}  // namespace clguard::platform

@@ -1,0 +1,102 @@
+#include "layer/platform/os/modules.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include <array>
+#include <climits>
+
+#include "layer/platform/os/linux/elf_image.h"
+
+namespace clguard::platform {
+namespace {
+
+const std::string& ProgramPath() {
+  static const auto* const path = [] {
+    std::array<char, PATH_MAX> text{};
+    const bool read = readlink("/proc/self/exe", text.data(), PATH_MAX - 1) > 0;
+    return new std::string(read ? text.data() : "the program");
+  }();
+  return *path;
+}
+
+Module::Role RoleOf(const ElfImage& image) {
+  if (image.Contains(getauxval(AT_PHDR))) return Module::Role::kProgram;
+  if (image.IsLoader()) return Module::Role::kLoader;
+  if (image.Export("clGetLayerInfo")) return Module::Role::kLayer;
+  return image.IsRuntime() ? Module::Role::kRuntime : Module::Role::kLibrary;
+}
+
+}  // namespace
+
+std::optional<Module> ModuleAt(Address address) {
+  std::optional<Module> module;
+  ForEachImage([&](const ElfImage& image) {
+    if (!image.Contains(address)) return true;
+    module = Module{std::string(image.path()), image.base(), RoleOf(image)};
+    return false;
+  });
+  if (module && module->path.empty()) module->path = ProgramPath();
+  return module;
+}
+
+std::size_t CaptureStack(std::span<Address> frames) {
+  // Abseil's walker needs frame pointers, which most programs do not keep.
+  std::span<Address> rest = frames;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* data) {
+        auto& space = *static_cast<std::span<Address>*>(data);
+        const Address address = _Unwind_GetIP(frame);
+        if (space.empty() || address == 0) return _URC_END_OF_STACK;
+        space.front() = address;
+        space = space.subspan(1);
+        return _URC_NO_REASON;
+      },
+      &rest);
+  return frames.size() - rest.size();
+}
+
+std::vector<void*> FindExports(const char* name) {
+  std::vector<void*> addresses;
+  ForEachImage([&](const ElfImage& image) {
+    if (void* address = image.Export(name)) addresses.push_back(address);
+    return true;
+  });
+  return addresses;
+}
+
+void* FindExport(Address address, const char* name) {
+  void* found = nullptr;
+  ForEachImage([&](const ElfImage& image) {
+    if (!image.Contains(address)) return true;
+    found = image.Export(name);
+    return false;
+  });
+  return found;
+}
+
+void* FindLoaderEntry() {
+  constexpr const char* kEntry = "clGetPlatformIDs";
+  constexpr const char* kLoader = "libOpenCL.so.1";
+  if (void* entry = dlsym(RTLD_DEFAULT, kEntry)) return entry;
+
+  // One that a plugin or a Python extension brought, under any name.
+  std::string loaded = kLoader;
+  ForEachImage([&](const ElfImage& image) {
+    const bool found = image.IsLoader() || image.NameStartsWith({"libOpenCL"});
+    if (found) loaded = image.path();
+    return !found;
+  });
+  void* loader = dlopen(loaded.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  const auto self = ModuleAt(reinterpret_cast<Address>(&FindLoaderEntry));
+  if (loader == nullptr && self) {
+    const std::string folder = self->path.substr(0, self->path.rfind('/') + 1);
+    loader = dlopen((folder + kLoader).c_str(), RTLD_NOW);
+  }
+  if (loader == nullptr) loader = dlopen(kLoader, RTLD_NOW);
+  return loader != nullptr ? dlsym(loader, kEntry) : nullptr;
+}
+
+}  // namespace clguard::platform

@@ -1,0 +1,100 @@
+#include "layer/platform/os/threads.h"
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <ctime>
+#include <memory>
+#include <optional>
+
+#include "layer/platform/os/linux/libc.h"
+
+namespace clguard::platform {
+namespace {
+
+std::optional<pthread_t> Start(std::function<void()> work) {
+  using Work = std::function<void()>;
+  auto owned = std::make_unique<Work>(std::move(work));
+
+  // Faults stay deliverable: a JVM handles them in callbacks that run here.
+  sigset_t blocked;
+  sigset_t before;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+    sigdelset(&blocked, fault);
+  }
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  pthread_t thread;
+  const auto run = [](void* argument) -> void* {
+    pthread_setname_np(pthread_self(), kOwnThreadName);
+    (*std::unique_ptr<Work>(static_cast<Work*>(argument)))();
+    return nullptr;
+  };
+  Work* const argument = owned.release();
+  const bool started = pthread_create(&thread, nullptr, run, argument) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (started) return thread;
+  owned.reset(argument);
+  return std::nullopt;
+}
+
+}  // namespace
+
+ThreadId CurrentThread() { return syscall(SYS_gettid); }
+
+bool IsMainThread() { return CurrentThread() == getpid(); }
+
+bool HoldsLoaderLock() {
+  return FindFrame(LibcFunction("dlopen")) || InsideUnload();
+}
+
+bool StartThread(std::function<void()> work) {
+  const std::optional<pthread_t> thread = Start(std::move(work));
+  if (thread) pthread_detach(*thread);
+  return thread.has_value();
+}
+
+bool RunUntil(const std::function<bool()>& give_up,
+              std::function<void()> work) {
+  const std::optional<pthread_t> thread = Start(std::move(work));
+  if (!thread) return false;
+  bool ended = false;
+  WaitUntil(Clock::time_point::max(), [&] {
+    ended = pthread_tryjoin_np(*thread, nullptr) == 0;
+    return ended || give_up();
+  });
+  if (!ended) pthread_detach(*thread);
+  return ended;
+}
+
+void AtThreadEnd(void (*handler)(void*), void* value) {
+  // Unlike a thread_local's destructor, a key needs no loader lock.
+  static pthread_key_t key;
+  static const bool have_key = pthread_key_create(&key, handler) == 0;
+  if (have_key) pthread_setspecific(key, value);
+}
+
+void FenceOtherThreads() {
+  if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0) ||
+      syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0)) {
+    // No processor keeps a store to itself for this long.
+    Sleep(std::chrono::milliseconds(1));
+  }
+}
+
+void Sleep(std::chrono::microseconds time) {
+  const int saved_errno = errno;
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  const timespec request{.tv_sec = time.count() / 1'000'000,
+                         .tv_nsec = time.count() % 1'000'000 * 1000};
+  nanosleep(&request, nullptr);
+  pthread_setcancelstate(cancel_state, nullptr);
+  errno = saved_errno;
+}
+
+}  // namespace clguard::platform

@@ -1,0 +1,57 @@
+// The program and its libraries, and the code addresses in them.
+
+#ifndef CLGUARD_LAYER_PLATFORM_OS_MODULES_H_
+#define CLGUARD_LAYER_PLATFORM_OS_MODULES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#if defined(_MSC_VER)
+#include <intrin.h>
+#define CLGUARD_RETURN_ADDRESS() _ReturnAddress()
+#else
+#define CLGUARD_RETURN_ADDRESS() __builtin_return_address(0)
+#endif
+
+namespace clguard::platform {
+
+using Address = std::uintptr_t;
+
+struct Module {
+  enum class Role : std::uint8_t {
+    kProgram,
+    kRuntime,  // The C and C++ runtime libraries, which start threads.
+    kLoader,
+    kLayer,
+    kLibrary,
+  };
+
+  bool operator==(const Module&) const = default;
+
+  std::string path;
+  Address base = 0;  // What addr2line's offsets are relative to.
+  Role role = Role::kLibrary;
+};
+
+// Does not wait for the OS loader's lock.
+std::optional<Module> ModuleAt(Address address);
+
+// Return addresses, innermost first. Returns how many it stored.
+std::size_t CaptureStack(std::span<Address> frames);
+
+// The address of `name` in every loaded module that exports it.
+std::vector<void*> FindExports(const char* name);
+// The address of `name` if the module at `address` exports it.
+void* FindExport(Address address, const char* name);
+
+// clGetPlatformIDs of the loader that the program uses. If none is loaded yet,
+// loads the one beside this library, or else the system's.
+void* FindLoaderEntry();
+
+}  // namespace clguard::platform
+
+#endif  // CLGUARD_LAYER_PLATFORM_OS_MODULES_H_
