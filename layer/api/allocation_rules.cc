@@ -5,18 +5,18 @@
 #include "layer/api/count_rules.h"
 #include "layer/api/enqueue_rules.h"
 #include "layer/report/log.h"
+#include "layer/shutdown/await_queue.h"
 
 namespace clguard::api {
 namespace {
 
-using objects::HandleStatus;
 using objects::Hold;
 using objects::Kind;
 using objects::Record;
 
-objects::Judgement JudgePointer(const void* pointer) {
+Judgement JudgePointer(const void* pointer) {
   if (pointer == nullptr) return {HandleStatus::kUnknown, nullptr};
-  return objects::Judge(objects::AllocationKey(pointer), Kind::kAllocation);
+  return Judge(objects::AllocationKey(pointer), Kind::kAllocation);
 }
 
 // The driver frees it, at the program's own request.
@@ -31,7 +31,7 @@ bool GiveToDriver(const Hold& allocation) {
 
 cl_int FreeAllocation(const char* call, cl_context context, void* pointer,
                       Waits waits, absl::FunctionRef<cl_int()> forward) {
-  const objects::Judgement judgement = JudgePointer(pointer);
+  const Judgement judgement = JudgePointer(pointer);
   if (judgement.status != HandleStatus::kLive) {
     const auto status = OnSurplusRelease(call, judgement, Kind::kAllocation);
     if (status) return *status;
@@ -44,10 +44,13 @@ cl_int FreeAllocation(const char* call, cl_context context, void* pointer,
   }
 
   if (waits == Waits::kNo) {
-    if (objects::IsInUse(*record)) {
+    if (timeline::IsInUse(*record) == timeline::InUse::kYes) {
+      // On some drivers the free waits, and the program may rely on that.
+      shutdown::AwaitQueue(*timeline::QueueOf(record->point));
       Blame(report::FindingKind::kFreeInUse, call, *record, Kind::kAllocation,
             "is still used by a queued command",
-            "will free it when that has finished");
+            record->Load().holds == 0 ? "waited for that first"
+                                      : "will free it when that has finished");
     }
     // The last command to let go frees it.
     if (record->Load().holds != 0) {
@@ -55,7 +58,7 @@ cl_int FreeAllocation(const char* call, cl_context context, void* pointer,
       return CL_SUCCESS;
     }
   }
-  if (waits == Waits::kYes) objects::DoubtCommands();
+  if (waits == Waits::kYes) timeline::AllMayHaveEnded();
   // The hold keeps the record, though not the memory, until the end.
   const Hold hold(record);
   if (!GiveToDriver(hold)) return CL_SUCCESS;  // Another thread won.
@@ -78,7 +81,7 @@ cl_int EnqueueFree::Run(EnqueueFreeCall call, cl_command_queue queue,
         freed.reserve(count);
       })) {
     std::erase_if(kept, [&](void* pointer) {
-      const objects::Judgement judgement = JudgePointer(pointer);
+      const Judgement judgement = JudgePointer(pointer);
       if (judgement.status == HandleStatus::kLive) {
         freed.emplace_back(judgement.record);
         return false;
@@ -101,7 +104,7 @@ cl_int EnqueueFree::Run(EnqueueFreeCall call, cl_command_queue queue,
     }
   }
 
-  const objects::CallbackId id =
+  const timeline::CallbackId id =
       Wrap(call.name, Trigger::kCommand, objects::Known(queue), callback, data);
   const cl_int status = Enqueue<>::Run(call, queue, count, pointers, callback,
                                        data, wait_count, wait_list, event);

@@ -10,9 +10,11 @@
 
 namespace clguard::api {
 
-template <Type kType, int kSizeAt>
+template <Type kType, int kSizeAt, std::uint16_t kFlags = 0>
 struct Allocate : Plain {
-  static void* Run(auto call, auto... args) { return With(0, call, args...); }
+  static void* Run(auto call, auto... args) {
+    return With(kFlags, call, args...);
+  }
 
   static void* With(std::uint16_t flags, auto call, auto... args) {
     void* const pointer = CallWithRoom(call, args...);
@@ -29,10 +31,11 @@ template <std::uint16_t kFlags = 0>
 struct AllocateSvm : Plain {
   static void* Run(auto call, cl_context context, cl_svm_mem_flags flags,
                    auto... args) {
-    return Allocate<Type::kSvm, 2>::With((flags & CL_MEM_SVM_ATOMICS) != 0
-                                             ? kFlags | objects::kHasAtomics
-                                             : kFlags,
-                                         call, context, flags, args...);
+    return Allocate<Type::kSvm, 2>::With(
+        (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0
+            ? kFlags | objects::kSharedWithHost
+            : kFlags,
+        call, context, flags, args...);
   }
 };
 

@@ -69,7 +69,7 @@ cl_program Link::Run(LinkCall call, cl_context context, cl_uint device_count,
                      const cl_device_id* devices, const char* options,
                      cl_uint input_count, const cl_program* inputs,
                      BuildCallback callback, void* data, cl_int* error) {
-  const objects::CallbackId id =
+  const timeline::CallbackId id =
       Wrap(call.name, Trigger::kBuild, nullptr, callback, data);
   std::shared_ptr<Linking> linking;
   std::shared_ptr<Linking>* drivers = nullptr;

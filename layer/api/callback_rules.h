@@ -5,6 +5,7 @@
 
 #include "layer/api/call.h"
 #include "layer/api/callbacks.h"
+#include "layer/objects/put_off.h"
 #include "layer/shutdown/arming.h"
 
 namespace clguard::api {
@@ -16,9 +17,13 @@ struct SetCallback : Plain {
     objects::Record* const record = objects::Known(subject);
     if (kTrigger == Trigger::kDestructor && record != nullptr) {
       record->Mark(objects::kEndIsVisible);
+      objects::EndPutOffViews(*record);
     }
-    const objects::CallbackId id =
-        Wrap(call.name, kTrigger, record, At<-2>(args...), At<-1>(args...));
+    cl_int on_status = CL_COMPLETE;
+    if constexpr (kTrigger == Trigger::kEvent) on_status = At<0>(args...);
+    const timeline::CallbackId id =
+        Wrap(call.name, kTrigger, record, At<-2>(args...), At<-1>(args...),
+             on_status);
     const cl_int status = call(subject, args...);
     AfterRegistering(id, status);
     return status;

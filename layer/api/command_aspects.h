@@ -5,7 +5,7 @@
 #define CLGUARD_LAYER_API_COMMAND_ASPECTS_H_
 
 #include "layer/api/call.h"
-#include "layer/objects/command.h"
+#include "layer/timeline/command.h"
 
 namespace clguard::api {
 
@@ -39,39 +39,41 @@ struct Pixels {
 };
 
 // It reads or writes there after the call has returned.
-template <objects::HostRole kRole, class Shape>
+template <timeline::HostRole kRole, class Shape>
 struct Transfers {
-  static void Note(objects::Command& command, auto... args) {
+  static void Note(timeline::Command& command, auto... args) {
     const void* const pointer = At<Shape::kPointerAt>(args...);
-    if (command.Touches(pointer) && objects::GuardsHostMemory()) [[unlikely]] {
+    if (command.Touches(pointer)) {
       command.NeedsHost(kRole, Shape::Region(args...));
     }
   }
 };
 template <class Shape>
-using From = Transfers<objects::HostRole::kSource, Shape>;
+using From = Transfers<timeline::HostRole::kSource, Shape>;
 template <class Shape>
-using Into = Transfers<objects::HostRole::kTarget, Shape>;
+using Into = Transfers<timeline::HostRole::kTarget, Shape>;
 
 // It uses what the pointer points into, and changes none of the program's.
 template <int kAt>
 struct Names {
-  static void Note(objects::Command& command, auto... args) {
+  static void Note(timeline::Command& command, auto... args) {
     command.Touches(At<kAt>(args...));
   }
 };
 
 // One that needs no argument.
-template <void (objects::Command::*kMember)()>
+template <void (timeline::Command::*kMember)()>
 struct That {
-  static void Note(objects::Command& command, auto...) { (command.*kMember)(); }
+  static void Note(timeline::Command& command, auto...) {
+    (command.*kMember)();
+  }
 };
-using HasResults = That<&objects::Command::HasResults>;
-using Uploads = That<&objects::Command::Uploads>;
-using WritesAnywhere = That<&objects::Command::WritesAnywhere>;
-using WaitsForOutside = That<&objects::Command::WaitsForOutside>;
-using TellsOutside = That<&objects::Command::TellsOutside>;
-using AddsNoEvent = That<&objects::Command::AddsNoEvent>;
+using HasResults = That<&timeline::Command::HasResults>;
+using Uploads = That<&timeline::Command::Uploads>;
+using WritesAnywhere = That<&timeline::Command::WritesAnywhere>;
+using WaitsForOutside = That<&timeline::Command::WaitsForOutside>;
+using TellsOutside = That<&timeline::Command::TellsOutside>;
+using AddsNoEvent = That<&timeline::Command::AddsNoEvent>;
 
 }  // namespace clguard::api
 

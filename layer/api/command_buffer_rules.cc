@@ -1,5 +1,6 @@
 #include "layer/api/command_buffer_rules.h"
 
+#include <deque>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,14 @@ using platform::Guard;
 namespace locks = platform::locks;
 
 struct CommandBufferDetails : objects::ParentDetails {
+  ~CommandBufferDetails() override {
+    for (Binding& binding : arguments) binding.Set(nullptr, nullptr);
+    for (timeline::Queue* queue : queues) queue->keepers.Add(-1);
+  }
+
+  // Not held: on some drivers a queue's last release waits for its work.
+  std::vector<timeline::Queue*> queues;
+  std::deque<Binding> arguments;
   cl_version extension_version = 0;  // 0 if the device does not say.
 };
 
@@ -47,19 +56,23 @@ void RegisterCommandBuffer(CommandBuffer buffer,
   report::IgnoringOom([&] {
     auto details = std::make_unique<CommandBufferDetails>();
     for (cl_command_queue queue : queues) {
-      if (objects::Hold held{Known(queue)}) {
-        details->parents.push_back(std::move(held));
+      if (timeline::Queue* lane = timeline::QueueOf(Known(queue))) {
+        details->queues.push_back(lane);
+        lane->keepers.Add(1);
       }
     }
-    Record* const first =
-        details->parents.empty() ? nullptr : details->parents.front().get();
-    if (const objects::QueueWork* work = WorkOfQueue(first)) {
-      details->extension_version = ExtensionVersion(work->device());
+    const Record* first = nullptr;
+    if (!details->queues.empty()) {
+      const timeline::Queue& lane = *details->queues.front();
+      first = Known(lane.handle());
+      details->extension_version = ExtensionVersion(lane.device());
     }
-    objects::Track({.type = Type::kCommandBuffer,
-                    .key = buffer,
-                    .parent = first,
-                    .details = std::move(details)});
+    objects::Track(
+        {.type = Type::kCommandBuffer,
+         .key = buffer,
+         .parent = first != nullptr ? first->parent() : nullptr,
+         .details = std::move(details),
+         .driver = first != nullptr ? first->driver() : std::uint8_t{0}});
   });
 }
 
@@ -92,39 +105,70 @@ cl_int RecordCommand(const char* call, CommandBuffer buffer,
   return status;
 }
 
+void RecordArguments(CommandBuffer buffer, const void* kernel) {
+  CommandBufferDetails* const details = DetailsOf(buffer);
+  const Record* const record = Known(kernel, objects::Kind::kKernel);
+  if (details == nullptr) return;
+  for (cl_uint index = 0; const Binding* binding = BindingOf(record, index);
+       ++index) {
+    Record* const object = binding->Object();
+    if (object == nullptr) continue;
+    report::IgnoringOom([&] {
+      const Guard guard(locks::queues);
+      details->arguments.emplace_back().Set(object, binding->handle());
+    });
+  }
+}
+
 cl_int LaunchCommandBuffer::Run(Function call, cl_uint queue_count,
                                 const cl_command_queue* queues,
                                 CommandBuffer buffer, cl_uint wait_count,
                                 const cl_event* wait_list, cl_event* event) {
   // Only a finalised buffer can run, so nothing is being recorded.
-  std::span<const objects::Hold> held;
-  if (const auto* details = DetailsOf(buffer)) held = details->parents;
+  const CommandBufferDetails* const details = DetailsOf(buffer);
   // With no list, it runs on the queues that it was recorded for.
-  std::vector<cl_command_queue> targets;
+  absl::InlinedVector<Record*, 2> targets;
   report::IgnoringOom([&] {
-    if (queues != nullptr) targets.assign(queues, queues + queue_count);
-    for (const objects::Hold& object : held) {
-      if (queues == nullptr && object->type() == Type::kQueue) {
-        targets.push_back(objects::HandleOf<cl_command_queue>(*object));
-      }
+    for (cl_command_queue queue : ArrayAt<1>(queue_count, queues)) {
+      targets.push_back(Known(queue));
+    }
+    if (queues != nullptr || details == nullptr) return;
+    for (const timeline::Queue* queue : details->queues) {
+      targets.push_back(Known(queue->handle()));
     }
   });
-  const auto prepare = [&](objects::Command& command) -> cl_int {
+  const auto prepare = [&](timeline::Command& command) -> cl_int {
     command.HasResults();
     command.Uses(Known(buffer));
     command.WritesAnywhere();  // Its SVM commands are not followed.
     if (targets.size() > 1) command.TellsOutside();
-    for (const objects::Hold& object : held) {
-      if (object->type() != Type::kQueue) command.Uses(object.get());
+    if (details == nullptr) return CL_SUCCESS;
+    for (const objects::Hold& object : details->parents) {
+      command.Uses(object.get());
+    }
+    for (const Binding& binding : details->arguments) {
+      command.Uses(binding.Object());
     }
     return CL_SUCCESS;
   };
   cl_int status = CL_SUCCESS;
   Submit(call, targets.empty() ? nullptr : targets.front(), false, prepare,
          status, queue_count, queues, buffer, wait_count, wait_list, event);
-  for (std::size_t i = 1; status == CL_SUCCESS && i < targets.size(); ++i) {
-    objects::Command(Known(targets[i]), {wait_list, wait_count}, nullptr, false)
-        .Commit(call.name);
+  for (std::size_t i = 0; status == CL_SUCCESS && i < targets.size(); ++i) {
+    if (i != 0) {
+      timeline::Command command(targets[i], nullptr, false);
+      command.Follows(ArrayAt<1>(wait_count, wait_list));
+      command.AddsNoEvent();
+      prepare(command);
+      command.Begin();
+      command.Commit(call.name);
+    }
+    // Nothing else will flush a released queue, or hear of its work's end.
+    timeline::Queue* const lane = timeline::QueueOf(targets[i]);
+    if (lane == nullptr || lane->IsOpen()) continue;
+    lane->Close();
+    lane->Flush();
+    lane->NoteReleased();
   }
   return status;
 }

@@ -1,5 +1,6 @@
-// Command buffers. One holds its queues, and the kernels and memory objects
-// that its commands name. That list is guarded by locks::queues.
+// Command buffers. One holds the kernels and memory objects that its commands
+// name, and remembers its queues and its kernels' arguments. Those lists are
+// guarded by locks::queues.
 
 #ifndef CLGUARD_LAYER_API_COMMAND_BUFFER_RULES_H_
 #define CLGUARD_LAYER_API_COMMAND_BUFFER_RULES_H_
@@ -53,11 +54,19 @@ struct RecordTransfer : Plain {
   }
 };
 
+void RecordArguments(CommandBuffer buffer, const void* kernel);
+
 struct RecordLaunch : Plain {
   static cl_int Run(auto call, auto... args) {
     const std::array kernel{At<3>(args...)};
-    return RecordCommand(call.name, At<0>(args...), kernel,
-                         objects::Kind::kKernel, [&] { return call(args...); });
+    const cl_int status =
+        RecordCommand(call.name, At<0>(args...), kernel, objects::Kind::kKernel,
+                      [&] { return call(args...); });
+    // With a handle to the command, the program may change them unseen.
+    if (status == CL_SUCCESS && At<-1>(args...) == nullptr) {
+      RecordArguments(At<0>(args...), kernel[0]);
+    }
+    return status;
   }
 };
 

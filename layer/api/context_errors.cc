@@ -5,9 +5,9 @@
 
 namespace clguard::api {
 
-objects::CallbackId WrapErrorCallback(const char* call, ErrorCallback& function,
-                                      void*& data) {
-  const objects::CallbackId id =
+timeline::CallbackId WrapErrorCallback(const char* call,
+                                       ErrorCallback& function, void*& data) {
+  const timeline::CallbackId id =
       Wrap(call, Trigger::kNone, nullptr, function, data);
   if (id != 0) function = HeldErrors::OnError;
   return id;

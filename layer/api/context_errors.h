@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "layer/objects/callbacks.h"
 #include "layer/platform/os/threads.h"
+#include "layer/timeline/callbacks.h"
 
 namespace clguard::api {
 
@@ -17,8 +17,8 @@ using ErrorCallback = void(CL_CALLBACK*)(const char*, const void*, size_t,
                                          void*);
 
 // Replaces the callback and its data with the layer's.
-objects::CallbackId WrapErrorCallback(const char* call, ErrorCallback& function,
-                                      void*& data);
+timeline::CallbackId WrapErrorCallback(const char* call,
+                                       ErrorCallback& function, void*& data);
 
 // Collects the errors that are reported on this thread while it lasts. They are
 // lost unless Deliver() is called.

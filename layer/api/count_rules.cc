@@ -5,24 +5,23 @@
 #include "layer/objects/devices.h"
 #include "layer/objects/mappings.h"
 #include "layer/objects/put_off.h"
-#include "layer/objects/queue_work.h"
 #include "layer/objects/sites.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
+#include "layer/shutdown/late_calls.h"
+#include "layer/timeline/events.h"
 
 namespace clguard::api {
 namespace {
 
-using objects::HandleStatus;
 using objects::Hold;
 using objects::Kind;
-using objects::QueueWork;
 using objects::Record;
-using objects::Ticket;
+using timeline::Point;
 
 bool IsRootDevice(void* handle, Kind kind) {
   if (kind != Kind::kDevice) return false;
-  const objects::Judgement judgement = objects::Judge(handle, kind);
+  const Judgement judgement = Judge(handle, kind);
   // A dead sub-device must not be shown to the driver, even in a query.
   const Record* const record =
       judgement.status == HandleStatus::kUnknown &&
@@ -39,67 +38,108 @@ std::optional<cl_int> ForwardUnlessStranger(const char* call, void* handle,
 }
 
 // In place of a release that the driver does not get, or not yet.
-void FlushForRelease(QueueWork& work) {
-  if (work.Unflushed() || objects::MayBeMadeUnseen(Kind::kEvent)) work.Flush();
-}
-
-void CountEvent(const Record& event, int step) {
-  if (QueueWork* work = WorkOf(event.ticket())) work->events.Add(step);
+void FlushForRelease(timeline::Queue& queue) {
+  if (queue.Unflushed() || objects::MayBeMadeUnseen(Kind::kEvent))
+    queue.Flush();
 }
 
 // A command keeps its objects, and those keep their parents.
-void NoteUseOfParents(const Record& child, Ticket ticket) {
+void NoteUseOfParents(const Record& child) {
+  if (!timeline::MayBeInUse(child)) return;
   for (Record* parent = child.parent(); parent; parent = parent->parent()) {
-    NoteUse(*parent, ticket);
+    timeline::NoteUse(*parent, child.point);
+    if (child.Has(objects::kOnSeveralLanes)) {
+      parent->Mark(objects::kOnSeveralLanes);
+    }
   }
 }
 
-void SettleQueue(Hold queue, QueueWork& work) {
-  const Ticket last = work.TicketOf(work.enqueued());
-  queue->ticket.Set(last);
-  if (MayBeInUse(*queue)) NoteUseOfParents(*queue, last);
-  work.Close();
-  if (queue->Load().holds > 1) FlushForRelease(work);
-  queue = {};
-  work.NoteFlushed(last.number);
-  // With no marker to come, nothing else would end its entries.
-  if (work.queue() == nullptr && !work.Closing()) {
-    work.NoteFinished(last.number);
+// In most drivers an event keeps its queue, and a release that waits for the
+// queue's work still does so.
+void PutOffInPlaceOf(Record& queue, const timeline::SharedEvent& marker) {
+  if (objects::own.clRetainEvent(marker.get()) != CL_SUCCESS) return;
+  Record* const event =
+      objects::Track({Type::kEvent, marker.get(), queue.parent()});
+  if (event == nullptr) return void(objects::own.clReleaseEvent(marker.get()));
+  Hold last;
+  objects::Release(*event, Kind::kEvent, &last);
+  ConsiderPuttingOff(*event);
+  queue.Mark(objects::kKeptByDriver);
+}
+
+// Waits as the release would, for as long as someone could end that wait.
+bool ReleaseWouldHang(timeline::Queue& queue) {
+  if (!queue.driver().release_waits || !queue.HeldBack() ||
+      !objects::MayAct()) {
+    return false;
   }
+  // Its callbacks run only inside the release.
+  if (queue.driver().synchronous) return !shutdown::OthersCouldSetAnEvent();
+  FlushForRelease(queue);
+  platform::WaitUntil(platform::Clock::time_point::max(), [&] {
+    return !queue.HeldBack() || !shutdown::OthersCouldSetAnEvent();
+  });
+  return queue.HeldBack();
+}
+
+// On some drivers the last release waits for the queue's work, and the program
+// may rely on that. So it is put off only if there is nothing to wait for, or
+// if that wait could never end.
+void SettleQueue(Hold last, timeline::Queue& queue) {
+  const Point tail = queue.Tail();
+  last->point = tail;
+  NoteUseOfParents(*last);
+  const bool is_borrowed = MayPutOff(*last);
+  if (is_borrowed && queue.driver().synchronous) FlushForRelease(queue);
+  const bool was_busy = queue.Busy();
+  if (const auto marker = queue.Close(); marker && is_borrowed) {
+    PutOffInPlaceOf(*last, marker);
+  }
+  const shutdown::Waiting wait("clReleaseCommandQueue",
+                               queue.At(Point::kLastNumber));
+  if (!was_busy) {
+    ConsiderPuttingOff(*last);
+  } else if (ReleaseWouldHang(queue)) {
+    queue.PutOffRelease();
+  }
+  const bool goes = last->Load().holds == 1;
+  if (!goes) FlushForRelease(queue);
+  last = {};
+  queue.NoteFlushed(tail.number());
+  if (goes && was_busy) timeline::AllMayHaveEnded();
+  if (goes && queue.driver().release_waits)
+    queue.last_awaited.Raise(tail.number());
+  queue.NoteReleased();
 }
 
 // No event that the layer keeps may keep a released object.
 void SettleUses(const Record& record) {
-  const Ticket ticket = record.ticket();
-  if (!IsDone(ticket)) {
-    NoteUseOfParents(record, ticket);
-    WorkOf(ticket)->DropEvents(ticket.number);
+  NoteUseOfParents(record);
+  if (const Point last = record.point; !timeline::HasEndedUpTo(last)) {
+    timeline::QueueOf(last)->DropEvents(last.number());
   }
-  if (record.Has(objects::kOnSeveralQueues) && objects::AnyAllocation()) {
+  if (record.Has(objects::kOnSeveralLanes) && objects::AnyAllocation()) {
     report::IgnoringOom([] {
-      for (QueueWork* work : objects::AllQueues()) {
-        work->DropEvents(QueueWork::kNever);
-      }
+      for (timeline::Queue* queue : timeline::AllQueues()) queue->DropEvents();
     });
   }
 }
 
 [[gnu::noinline]] void Settle(Hold last, Kind kind) {
-  if (kind == Kind::kEvent) return CountEvent(*last, -1);
+  if (kind == Kind::kEvent) return CountEvent(last->point, -1);
+  if (timeline::Queue* queue = timeline::QueueOf(last.get())) {
+    return SettleQueue(std::move(last), *queue);
+  }
   ConsiderPuttingOff(*last);
-  if (kind == Kind::kQueue) {
-    if (QueueWork* work = WorkOfQueue(last.get())) {
-      SettleQueue(std::move(last), *work);
-    }
-  } else if (kind == Kind::kContext) {
+  if (kind == Kind::kContext) {
     // Those that no kernel names have no other end.
     objects::EndPutOffs([&](const Record& child) {
       return child.parent() == last.get() && child.arguments() == 0;
     });
   } else {
     // The mapping goes with it, and may be what a command uses.
-    if (objects::AnyCertainCommand() && kind == Kind::kMem && IsMapped(*last)) {
-      objects::DoubtCommands();
+    if (timeline::AnyCertainUse() && kind == Kind::kMem && IsMapped(*last)) {
+      timeline::AllMayHaveEnded();
     }
     SettleUses(*last);
     if (kind == Kind::kKernel) ForgetArguments(*last);
@@ -109,11 +149,6 @@ void SettleUses(const Record& record) {
 }  // namespace
 
 bool ReleaseAndSettle(Record& record, Kind kind) {
-  if (record.ticket().queue == 0 && record.arguments() == 0 &&
-      kind != Kind::kKernel && kind != Kind::kContext && kind != Kind::kDevice)
-      [[likely]] {
-    return objects::Release(record, kind);
-  }
   Hold last;
   if (!objects::Release(record, kind, &last)) return false;
   if (last) Settle(std::move(last), kind);
@@ -123,7 +158,7 @@ bool ReleaseAndSettle(Record& record, Kind kind) {
 std::optional<cl_int> OnRetain(const char* call, void* handle, Kind kind) {
   if (IsRootDevice(handle, kind)) return CL_SUCCESS;
   while (true) {
-    const objects::Judgement judgement = objects::Judge(handle, kind);
+    const Judgement judgement = Judge(handle, kind);
     Record* const record = judgement.record;
     switch (judgement.status) {
       case HandleStatus::kUnknown:
@@ -135,7 +170,7 @@ std::optional<cl_int> OnRetain(const char* call, void* handle, Kind kind) {
       case HandleStatus::kKept:
         if (!objects::Revive(*record)) continue;
         if (objects::options.stack_when_released()) NoteRetainSite(*record);
-        if (kind == Kind::kEvent) CountEvent(*record, 1);
+        if (kind == Kind::kEvent) CountEvent(record->point, 1);
         return JudgeUse(call, judgement, kind);
       case HandleStatus::kBorrowed:  // JudgeUse revives it; the retain comes
                                      // next.
@@ -153,7 +188,7 @@ std::optional<cl_int> OnRelease(const char* call, void* handle, Kind kind) {
     return CL_SUCCESS;
   }
   while (true) {
-    const objects::Judgement judgement = objects::Judge(handle, kind);
+    const Judgement judgement = Judge(handle, kind);
     if (judgement.status == HandleStatus::kUnknown) {
       return ForwardUnlessStranger(call, handle, kind);
     }
@@ -164,15 +199,14 @@ std::optional<cl_int> OnRelease(const char* call, void* handle, Kind kind) {
       // A synchronous driver would run the work here, which it does not
       // otherwise.
       const Hold queue(judgement.record);
-      QueueWork* const work = WorkOfQueue(queue.get());
-      if (work && !work->driver().synchronous) FlushForRelease(*work);
+      timeline::Queue* const lane = timeline::QueueOf(queue.get());
+      if (lane && !lane->driver().synchronous) FlushForRelease(*lane);
     }
     if (ReleaseAndSettle(*judgement.record, kind)) return CL_SUCCESS;
   }
 }
 
-std::optional<cl_int> OnSurplusRelease(const char* call,
-                                       objects::Judgement judgement,
+std::optional<cl_int> OnSurplusRelease(const char* call, Judgement judgement,
                                        Kind kind) {
   if (judgement.status == HandleStatus::kUnknown) return std::nullopt;
   if (judgement.status == HandleStatus::kWrongKind) {

@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "layer/objects/allocations.h"
-#include "layer/objects/queue_work.h"
 #include "layer/report/log.h"
+#include "layer/timeline/host_uses.h"
+#include "layer/timeline/queue.h"
 
 namespace clguard::api {
 namespace {
@@ -49,29 +50,29 @@ void RegisterMem(const NewMem& mem) {
     const auto* host = base->details<objects::HostDetails>();
     if (host != nullptr) array = host->array;
   } else {
-    birth.payload = mem.size != 0
-                        ? mem.size
-                        : objects::Query<std::size_t>(next.clGetMemObjectInfo,
-                                                      mem.handle, CL_MEM_SIZE);
+    birth.size = mem.size != 0
+                     ? mem.size
+                     : objects::Query<std::size_t>(next.clGetMemObjectInfo,
+                                                   mem.handle, CL_MEM_SIZE);
     array = objects::HostRegion::Of(mem.host_memory,
-                                    static_cast<std::size_t>(birth.payload));
+                                    static_cast<std::size_t>(birth.size));
   }
   // Properties may import memory from another API.
-  if (mem.has_properties || array.start != 0 || base) {
+  if (mem.has_properties || array.start != 0) {
     birth.flags |= objects::kEndIsVisible;
   }
   if (array.start != 0) {
     report::IgnoringOom([&] {
-      auto details =
-          std::make_unique<objects::HostDetails>(array, birth.payload);
+      auto details = std::make_unique<objects::HostDetails>(array, birth.size);
       if (objects::GuardsHostMemory() && base == nullptr &&
           objects::AllocationAt(mem.host_memory) == nullptr) {
-        CompareSourcesIn(array);
-        details->use = objects::HostUse({objects::HostRole::kArray, array,
-                                         mem.call, objects::StackForHostUse()});
+        timeline::CompareSourcesIn(array);
+        details->use =
+            timeline::HostUse::Begin({timeline::HostRole::kArray, array,
+                                      mem.call, timeline::StackForHostUse()});
       }
       birth.details = std::move(details);
-      birth.flags |= objects::kHostBacked;
+      birth.flags |= objects::kHasHostSide;
     });
   }
   objects::Track(std::move(birth));
@@ -86,15 +87,15 @@ void RegisterQueue(cl_command_queue queue, cl_context context,
     const std::uint16_t flags =
         (properties & CL_QUEUE_ON_DEVICE) != 0 ? objects::kEndIsVisible : 0;
     const Record* const device_record = objects::DeviceRecord(device);
-    objects::QueueWork& work = objects::QueueWork::Take();
-    work.Attach(
+    timeline::Queue& lane = timeline::Queue::Take();
+    lane.Attach(
         objects::Track({.type = Type::kQueue,
                         .key = queue,
                         .parent = Known(context),
                         .flags = flags,
                         .driver = device_record ? device_record->driver()
                                                 : std::uint8_t{0},
-                        .ticket = work.TicketOf(work.enqueued())}),
+                        .point = lane.Tail()}),
         device, properties);
   });
 }
@@ -102,9 +103,9 @@ void RegisterQueue(cl_command_queue queue, cl_context context,
 void RegisterContext(cl_context context,
                      const cl_context_properties* properties,
                      std::span<const cl_device_id> devices,
-                     objects::CallbackId error_callback) {
+                     timeline::CallbackId error_callback) {
   objects::NoteDevicesEnumerated();
-  if (context == nullptr) return objects::CancelCallback(error_callback);
+  if (context == nullptr) return timeline::CancelCallback(error_callback);
   report::IgnoringOom([&] {
     auto details = std::make_unique<ParentDetails>();
     objects::Birth birth{Type::kContext, context};
@@ -124,7 +125,7 @@ void RegisterContext(cl_context context,
     birth.details = std::move(details);
     if (objects::Track(std::move(birth)) != nullptr && error_callback != 0) {
       kept.error_callback =
-          std::make_unique<objects::CallbackOwner>(error_callback);
+          std::make_unique<timeline::CallbackOwner>(error_callback);
     }
   });
 }

@@ -53,9 +53,32 @@ R CallWithRoom(Call<R, A...> call, std::type_identity_t<A>... args) {
   return CallWithRoom(IsShortage, status, call, args...);
 }
 
+// The short way, for an object that needs nothing but its record. The first
+// argument is its context.
+template <Type kType, class Routes>
+auto CreatePlain(std::uint64_t size, cl_context context, auto... args) {
+  objects::Record* const parent = objects::Peek(context);
+  if (!objects::IsLive(parent, objects::Kind::kContext) ||
+      !objects::IsLayoutKnown(kType, *parent) || objects::any_put_off() ||
+      objects::options.stack_when_made()) [[unlikely]] {
+    return Routes::Ordinary(context, args...);
+  }
+  const auto track = [&](const void* handle) {
+    objects::TrackPlain(kType, handle, *parent, size);
+  };
+  return Routes::Direct(track, context, args...);
+}
+
 // The first argument is the parent.
 template <Type kType, std::uint16_t kFlags = 0>
 struct Create : Plain {
+  static constexpr bool kPicksRoute = kType == Type::kUserEvent;
+
+  template <class Routes>
+  static auto Route(auto... args) {
+    return CreatePlain<kType, Routes>(0, args...);
+  }
+
   static auto Run(auto call, auto parent, auto... args) {
     objects::Record* const record = objects::Known(parent);
     const objects::BlockSearch search(kType, record);
@@ -92,6 +115,15 @@ void RegisterMem(const NewMem& mem);
 // last but one, after a buffer's size.
 template <Type kType, int kFlagsAt = 1>
 struct CreateMem : Plain {
+  static constexpr bool kPicksRoute = kType == Type::kBuffer && kFlagsAt == 1;
+
+  template <class Routes>
+  static cl_mem Route(auto... args) {
+    return (At<kFlagsAt>(args...) & CL_MEM_USE_HOST_PTR) == 0
+               ? CreatePlain<kType, Routes>(At<-3>(args...), args...)
+               : Routes::Ordinary(args...);
+  }
+
   template <class... A>
   static cl_mem Run(Call<cl_mem, A...> call, A... args) {
     objects::Record* const context = objects::Known(At<0>(args...));
@@ -111,12 +143,7 @@ struct CreateMem : Plain {
       mem.host_memory = At<-2>(args...);
       mem.call = call.name;
     }
-    if (kType == Type::kBuffer && !mem.host_memory && !mem.has_properties)
-        [[likely]] {
-      objects::Track({kType, mem.handle, context, 0, mem.size});
-    } else {
-      RegisterMem(mem);
-    }
+    RegisterMem(mem);
     return mem.handle;
   }
 };
@@ -151,7 +178,7 @@ struct CreateQueue : Plain {
 void RegisterContext(cl_context context,
                      const cl_context_properties* properties,
                      std::span<const cl_device_id> devices,
-                     objects::CallbackId error_callback);
+                     timeline::CallbackId error_callback);
 
 struct CreateContext : Plain {
   template <class... A>
@@ -160,7 +187,7 @@ struct CreateContext : Plain {
     if constexpr (kPositionOf<const cl_device_id*, A...> >= 0) {
       devices = ArrayAt<kPositionOf<const cl_device_id*, A...>>(args...);
     }
-    const objects::CallbackId id =
+    const timeline::CallbackId id =
         WrapErrorCallback(call.name, At<-3>(args...), At<-2>(args...));
     const objects::BlockSearch search(Type::kContext, nullptr);
     cl_context context = CallWithRoom(call, args...);

@@ -24,33 +24,33 @@ template <auto kMember, Name kName, class Rule, class R, class... A>
   return Intercept<Rule>(Call<R, A...>{kName.text, next.*kMember}, args...);
 }
 
-template <auto kMember, Name kName, class Rule, class T>
-[[gnu::flatten]] cl_int CL_API_CALL WithShortcut(T handle) {
-  if (shutdown::IsCalm() && Rule::Shortcut(handle)) [[likely]] {
-    return CL_SUCCESS;
-  }
-  return Intercepted<kMember, kName, Rule, cl_int>(handle);
-}
-
-// The cheapest calls of all spend more on saving registers for Intercept's rare
-// branches than on its checks. So their rule looks first, and picks a route.
-template <auto kMember, Name kName, class Rule, class... A>
+// The most frequent calls would spend more on saving registers for Intercept's
+// rare branches than on its checks. So their rule looks first, and picks a
+// route.
+template <auto kMember, Name kName, class Rule, class R, class... A>
 struct Routes {
-  static cl_int Ordinary(A... args) {
-    return Intercepted<kMember, kName, Rule, cl_int>(args...);
+  static R Ordinary(A... args) {
+    return Intercepted<kMember, kName, Rule, R>(args...);
   }
+
+  // Only between TryBeginVisit and EndVisit.
+  static R Next(A... args) { return (next.*kMember)(args...); }
 
   // For a call whose handles are all live.
-  static cl_int Direct(auto on_success, A... args) {
+  static R Direct(auto on_success, A... args) {
     if (!shutdown::TryBeginVisit()) [[unlikely]] {
       return Ordinary(args...);
     }
-    const cl_int status = (next.*kMember)(args...);
-    if (status == CL_SUCCESS) on_success();
-    return shutdown::EndVisit(status);
+    const R result = Next(args...);
+    if constexpr (std::is_pointer_v<R>) {
+      if (result != nullptr) on_success(result);
+    } else if (result == CL_SUCCESS) {
+      on_success();
+    }
+    return shutdown::EndVisit(result);
   }
 
-  [[gnu::flatten]] static cl_int CL_API_CALL Enter(A... args) {
+  [[gnu::flatten]] static R CL_API_CALL Enter(A... args) {
     return platform::IsDetaching() ? Ordinary(args...)
                                    : Rule::template Route<Routes>(args...);
   }
@@ -59,11 +59,8 @@ struct Routes {
 template <auto kMember, Name kName, class Rule, class R, class... A>
 void Install(R(CL_API_CALL*& slot)(A...)) {
   slot = Intercepted<kMember, kName, Rule, R, A...>;
-  if constexpr (requires(A... args) { Rule::Shortcut(args...); }) {
-    slot = WithShortcut<kMember, kName, Rule, A...>;
-  }
-  if constexpr (requires { Rule::kPicksRoute; }) {
-    slot = Routes<kMember, kName, Rule, A...>::Enter;
+  if constexpr (requires { requires Rule::kPicksRoute; }) {
+    slot = Routes<kMember, kName, Rule, R, A...>::Enter;
   }
   if (next.*kMember == nullptr) slot = nullptr;
 }

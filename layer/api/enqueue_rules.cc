@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "layer/api/callbacks.h"
+#include "layer/objects/sites.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/await_queue.h"
 
@@ -15,14 +16,14 @@ namespace {
 constexpr std::size_t kHeaderSize = 128;
 
 struct Header {
-  objects::CallbackId id;
+  timeline::CallbackId id;
   bool has_block;
 };
 
 void CL_CALLBACK RunNativeKernel(void* copy) {
   Header header{};
   std::memcpy(&header, copy, sizeof header);
-  RunCallback(reinterpret_cast<void*>(header.id), false,
+  RunCallback(reinterpret_cast<void*>(header.id), CL_QUEUED,
               [&](const Callback& kernel) {
                 reinterpret_cast<NativeKernel>(kernel.function)(
                     header.has_block ? static_cast<char*>(copy) + kHeaderSize
@@ -32,9 +33,24 @@ void CL_CALLBACK RunNativeKernel(void* copy) {
 
 }  // namespace
 
+void NoteSite(timeline::Point command, const char* call, cl_kernel kernel) {
+  timeline::Queue* const queue = timeline::QueueOf(command);
+  if (queue == nullptr || queue->last_result() != command.number() ||
+      timeline::HasEnded(command)) {
+    return;
+  }
+  report::IgnoringOom([&] {
+    const objects::Record* const record = objects::Known(kernel);
+    timeline::Queue::Site site{command, call, record ? KernelName(*record) : "",
+                               report::CaptureStack()};
+    const platform::Guard guard(platform::locks::sites);
+    std::swap(queue->last_site, site);
+  });
+}
+
 void FinishTransfer(cl_command_queue queue) {
-  if (objects::QueueWork* work = WorkOfQueue(objects::Known(queue))) {
-    if (shutdown::AwaitQueue(*work)) shutdown::AfterWait();
+  if (timeline::Queue* lane = timeline::QueueOf(objects::Known(queue))) {
+    if (shutdown::AwaitQueue(*lane)) shutdown::AfterWait();
   }
 }
 
@@ -58,7 +74,7 @@ cl_int LaunchNative::Run(
                      (block != nullptr || mem_count == 0);
   std::vector<char> framed;
   std::vector<const void*> places;
-  objects::CallbackId id = 0;
+  timeline::CallbackId id = 0;
   if (valid && report::IgnoringOom([&] {
         framed.resize(kHeaderSize + size);
         places.reserve(mem_count);
@@ -66,6 +82,7 @@ cl_int LaunchNative::Run(
     id = AddCallback(call.name, Trigger::kCommand, nullptr,
                      reinterpret_cast<void*>(function), nullptr);
   }
+  const std::span bytes(static_cast<const char*>(block), valid ? size : 0);
   if (id != 0) {
     const Header header{id, block != nullptr};
     std::memcpy(framed.data(), &header, sizeof header);
@@ -80,9 +97,22 @@ cl_int LaunchNative::Run(
     size = framed.size();
     if (mem_count != 0) mem_places = places.data();
   }
-  const cl_int status = NonBlocking<HasResults, WritesAnywhere>::Run(
-      call, queue, function, block, size, mem_count, mems, mem_places,
-      wait_count, wait_list, event);
+  const auto prepare = [&](timeline::Command& command) {
+    command.HasResults();
+    command.WritesAnywhere();
+    // A block that has pointers is short.
+    constexpr std::size_t kLongest = 32 * sizeof(void*);
+    for (std::size_t end = sizeof(void*);
+         end <= std::min(bytes.size(), kLongest); end += sizeof(void*)) {
+      command.MayUse(SetArgument::AsHandle(&bytes[end - sizeof(void*)]));
+    }
+    return CL_SUCCESS;
+  };
+  platform::RearmExitWatch(platform::Rearm::kIfCheap);
+  cl_int status = CL_SUCCESS;
+  Submit(call, objects::Known(queue), false, prepare, status, queue, function,
+         block, size, mem_count, mems, mem_places, wait_count, wait_list,
+         event);
   AfterRegistering(id, status, queue);
   return status;
 }

@@ -7,11 +7,10 @@
 #include "layer/api/command_aspects.h"
 #include "layer/api/count_rules.h"
 #include "layer/api/kernel_rules.h"
-#include "layer/objects/command.h"
 #include "layer/objects/mappings.h"
-#include "layer/objects/sites.h"
 #include "layer/platform/exit/exit_hooks.h"
 #include "layer/shutdown/late_calls.h"
+#include "layer/timeline/command.h"
 
 namespace clguard::api {
 
@@ -19,7 +18,7 @@ inline constexpr int kNowhere = -1;
 
 // Tells the command about the argument at a position, if it is memory.
 template <int kIndex, class... A>
-void NoteMemory(objects::Command& command, A... args) {
+void NoteMemory(timeline::Command& command, A... args) {
   using T = TypeAt<kIndex, A...>;
   if constexpr (std::is_same_v<T, cl_mem>) {
     command.Uses(objects::Known(At<kIndex>(args...)));
@@ -49,33 +48,39 @@ class Reopened {
   objects::Record* queue_ = nullptr;
 };
 
+// For findings at exit.
+[[gnu::cold]] void NoteSite(timeline::Point command, const char* call,
+                            cl_kernel kernel);
+
 // Runs any enqueue. The signature shows the wait list, the event and the memory
 // objects; `prepare(command)` adds the rest and may return an error.
 template <class R, class... A>
-R Submit(Call<R, A...> call, cl_command_queue queue, bool blocking,
+R Submit(Call<R, A...> call, objects::Record* queue, bool blocking,
          auto prepare, cl_int& status, A... args) {
   constexpr int kWaitListAt = kPositionOf<const cl_event*, A...>;
   constexpr int kEventAt = kPositionOf<cl_event*, A...>;
-  std::span<const cl_event> wait_list;
   cl_event* event = nullptr;
-  if constexpr (kWaitListAt >= 0) wait_list = ArrayAt<kWaitListAt>(args...);
   if constexpr (kEventAt >= 0) event = At<kEventAt>(args...);
 
-  objects::Record* const record = objects::Known(queue);
-  const Reopened reopened(record);
-  objects::Command command(record, wait_list, event, blocking);
+  // A command buffer keeps its queues by itself.
+  const Reopened reopened(
+      kPositionOf<objects::CommandBuffer, A...> < 0 ? queue : nullptr);
+  timeline::Command command(queue, event, blocking);
+  if constexpr (kWaitListAt >= 0) {
+    const auto wait_list = ArrayAt<kWaitListAt>(args...);
+    if (!wait_list.empty()) command.Follows(wait_list);
+  }
   [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     (NoteMemory<kIndex>(command, args...), ...);
   }
   (std::make_integer_sequence<int, sizeof...(A)>());
   status = prepare(command);
   if (status != CL_SUCCESS) return Answer<R>(status, args...);
-  if constexpr (kEventAt >= 0) At<kEventAt>(args...) = command.EventParameter();
+  event = command.Begin();
+  if constexpr (kEventAt >= 0) At<kEventAt>(args...) = event;
 
-  shutdown::StalledWait wait(call.name);
-  if (blocking) {
-    if (const auto place = command.StalledAt()) wait.Add(*place);
-  }
+  std::optional<shutdown::Waiting> wait;
+  if (blocking) wait.emplace(call.name, command.Blocker());
   // Many drivers allocate a buffer's memory at its first use. Other errors may
   // belong to an earlier command, and a second try would hide them.
   const auto is_shortage = [](cl_int error) {
@@ -83,33 +88,32 @@ R Submit(Call<R, A...> call, cl_command_queue queue, bool blocking,
   };
   const R result = CallWithRoom(is_shortage, status, call, args...);
   if (status == CL_SUCCESS) {
-    command.Commit(call.name);
+    const timeline::Point point = command.Commit(call.name);
+    if (objects::options.stack_when_released()) [[unlikely]] {
+      constexpr int kKernelAt = kPositionOf<cl_kernel, A...>;
+      cl_kernel kernel = nullptr;
+      if constexpr (kKernelAt >= 0) kernel = At<kKernelAt>(args...);
+      NoteSite(point, call.name, kernel);
+    }
   } else if (blocking) {
-    objects::DoubtCommands();
-  }
-  if (objects::options.stack_when_released() && status == CL_SUCCESS)
-      [[unlikely]] {
-    constexpr int kKernelAt = kPositionOf<cl_kernel, A...>;
-    const objects::Record* kernel = nullptr;
-    if constexpr (kKernelAt >= 0)
-      kernel = objects::Known(At<kKernelAt>(args...));
-    NoteCommandSite(record, call.name, kernel);
+    timeline::AllMayHaveEnded();
   }
   if (!blocking) return result;
   shutdown::AfterWait();
-  const cl_int driver_status = std::exchange(status, wait.End(status));
+  const cl_int driver_status = std::exchange(status, wait->End(status));
   return status == driver_status ? result : Answer<R>(status, args...);
 }
 
 template <bool kIsBarrier>
 struct Order : Plain {
   static cl_int Run(auto call, auto... args) {
-    const auto prepare = [](objects::Command& command) -> cl_int {
+    const auto prepare = [](timeline::Command& command) -> cl_int {
       command.Orders(kIsBarrier);
       return CL_SUCCESS;
     };
     cl_int status = CL_SUCCESS;
-    return Submit(call, At<0>(args...), false, prepare, status, args...);
+    return Submit(call, objects::Known(At<0>(args...)), false, prepare, status,
+                  args...);
   }
 };
 using Marker = Order<false>;
@@ -134,12 +138,12 @@ struct Enqueue : Plain {
       // The target may be a static that the program made just now.
       platform::RearmExitWatch(platform::Rearm::kIfCheap);
     }
-    const auto prepare = [&]([[maybe_unused]] objects::Command& command) {
+    const auto prepare = [&]([[maybe_unused]] timeline::Command& command) {
       (Aspects::Note(command, args...), ...);
       return CL_SUCCESS;
     };
-    const R result =
-        Submit(call, At<0>(args...), blocking, prepare, status, args...);
+    const R result = Submit(call, objects::Known(At<0>(args...)), blocking,
+                            prepare, status, args...);
     if (kBlockingAt != kNowhere && !blocking && status == CL_SUCCESS &&
         objects::options.host_memory() == HostMemory::kBlock) [[unlikely]] {
       FinishTransfer(At<0>(args...));
@@ -173,8 +177,9 @@ struct Map : Plain {
         Enqueue<2, WritesAnywhere>::Run(call, queue, mem, args...);
     objects::Record* const queue_record = objects::Known(queue);
     objects::Record* const mem_record = objects::Known(mem);
-    if (pointer != nullptr && queue_record && mem_record) {
-      objects::AddMapping(*mem_record, pointer, *queue_record);
+    const timeline::Queue* const lane = timeline::QueueOf(queue_record);
+    if (pointer != nullptr && lane && mem_record) {
+      objects::AddMapping(*mem_record, pointer, *queue_record, lane->device());
     }
     return pointer;
   }
@@ -187,8 +192,8 @@ struct Unmap : Plain {
   static cl_int Run(auto call, cl_command_queue queue, cl_mem mem,
                     void* pointer, auto... args) {
     const objects::Record* const record = objects::Known(mem);
-    if (record != nullptr && objects::AnyCertainCommand()) [[unlikely]] {
-      DoubtCommandsOn(MappedRegion(mem, pointer));
+    if (record != nullptr && timeline::AnyCertainUse()) [[unlikely]] {
+      timeline::ExcuseCommandsOn(MappedRegion(mem, pointer));
     }
     const cl_int status = Enqueue<>::Run(call, queue, mem, pointer, args...);
     if (status == CL_SUCCESS && record)
@@ -198,15 +203,47 @@ struct Unmap : Plain {
 };
 
 struct Launch : Plain {
+  static constexpr bool kPicksRoute = true;
+
+  // A plain launch needs no Command. The last arguments are the wait list and
+  // the event.
+  template <class Routes>
+  static cl_int Route(cl_command_queue handle, cl_kernel kernel, auto... args) {
+    const objects::Record* const record = objects::Peek(handle);
+    objects::Record* const code = objects::Peek(kernel);
+    if (At<-3>(args...) != 0 || At<-1>(args...) != nullptr ||
+        !objects::IsLive(record, objects::Kind::kQueue) ||
+        !objects::IsLive(code, objects::Kind::kKernel) || !IsPlain(*code) ||
+        objects::any_put_off() || objects::options.stack_when_released()) {
+      return Routes::Ordinary(handle, kernel, args...);
+    }
+    timeline::Queue* const queue = timeline::QueueOf(record);
+    if (queue == nullptr || queue->HeldBack()) [[unlikely]] {
+      return Routes::Ordinary(handle, kernel, args...);
+    }
+    const std::uint64_t seen = queue->submitted();
+    const auto submit = [&] {
+      const timeline::Point point = timeline::Submit(*queue, seen);
+      queue->last_result.Set(point.number());
+      timeline::NoteUse(*code, point);
+      for (const Binding& binding : code->details<KernelDetails>()->arguments) {
+        if (objects::Record* used = binding.record())
+          timeline::NoteUse(*used, point);
+      }
+    };
+    return Routes::Direct(submit, handle, kernel, args...);
+  }
+
   static cl_int Run(auto call, cl_command_queue queue, cl_kernel kernel,
                     auto... args) {
     objects::Record* const record = objects::Known(kernel);
-    const auto prepare = [&](objects::Command& command) {
+    const auto prepare = [&](timeline::Command& command) {
       return record ? PrepareLaunch(call.name, *record, command) : CL_SUCCESS;
     };
-    const bool first = record != nullptr && record->ticket().queue == 0;
+    const bool first = record != nullptr && !record->point.load();
     cl_int status = CL_SUCCESS;
-    Submit(call, queue, false, prepare, status, queue, kernel, args...);
+    Submit(call, objects::Known(queue), false, prepare, status, queue, kernel,
+           args...);
     if (status == CL_SUCCESS && first) shutdown::AfterFirstLaunch();
     return status;
   }

@@ -3,18 +3,64 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "layer/objects/blocks.h"
 #include "layer/objects/drivers.h"
 #include "layer/objects/lifetime.h"
+#include "layer/objects/mappings.h"
 #include "layer/platform/os/process.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
+#include "layer/timeline/queue.h"
 
 namespace clguard::api {
 
-using objects::HandleStatus;
 using objects::Kind;
+using objects::Life;
 using objects::Record;
 using report::FindingKind;
+
+namespace {
+
+HandleStatus JudgeRecord(const Record& record, Kind kind) {
+  const objects::State state = record.Load();
+  if (state.count != 0) {
+    return state.kind == kind ? HandleStatus::kLive : HandleStatus::kWrongKind;
+  }
+  // kUnused is another thread's new object, so this handle is stale too.
+  bool address_is_taken = state.life != Life::kDead;
+  if (state.life == Life::kReleased) address_is_taken = IsFreeSeen(record);
+  // The layer does not see every way to a root device.
+  if (!address_is_taken &&
+      (objects::MayBeMadeUnseen(kind) || report::RanOutOfMemory() ||
+       (kind == Kind::kDevice && state.kind != kind))) {
+    return HandleStatus::kUnknown;
+  }
+  if (state.kind != kind) return HandleStatus::kDead;
+  if (state.life == Life::kHeld) {
+    if (!record.Has(objects::kPutOff) || state.holds > 1) {
+      return HandleStatus::kKept;
+    }
+    if (state.borrowed) return HandleStatus::kBorrowed;
+  } else if (state.life != Life::kReleased) {
+    return HandleStatus::kDead;
+  }
+  if (record.Has(objects::kKeptByDriver)) {
+    return state.borrowed ? HandleStatus::kBorrowed : HandleStatus::kKept;
+  }
+  return timeline::MayBeInUse(record) ||
+                 (kind == Kind::kMem && IsMapped(record))
+             ? HandleStatus::kKept
+             : HandleStatus::kDead;
+}
+
+}  // namespace
+
+Judgement Judge(const void* key, Kind kind) {
+  Record* const record = objects::Find(key);
+  const HandleStatus status =
+      record != nullptr ? JudgeRecord(*record, kind) : HandleStatus::kUnknown;
+  return {status, status != HandleStatus::kUnknown ? record : nullptr};
+}
 
 void Blame(FindingKind kind, const char* call, const Record& object,
            Kind expected, std::string_view what, std::string_view action) {
@@ -31,7 +77,7 @@ void Blame(FindingKind kind, const char* call, const Record& object,
        .released = same ? object.released() : report::kNoStack});
 }
 
-cl_int JudgeUse(const char* call, objects::Judgement judgement, Kind kind) {
+cl_int JudgeUse(const char* call, Judgement judgement, Kind kind) {
   const auto blame = [&](FindingKind finding, std::string_view what,
                          std::string_view action) {
     Blame(finding, call, *judgement.record, kind, what, action);
@@ -107,7 +153,7 @@ bool NeedsLostThreads(const void* handle) {
 }
 
 cl_int CheckSlowly(const char* call, const void* handle, Kind kind) {
-  const objects::Judgement judgement = objects::Judge(handle, kind);
+  const Judgement judgement = Judge(handle, kind);
   return judgement.status == HandleStatus::kUnknown
              ? CheckStranger(call, handle, kind)
              : JudgeUse(call, judgement, kind);

@@ -3,11 +3,12 @@
 #ifndef CLGUARD_LAYER_API_HOST_FREES_H_
 #define CLGUARD_LAYER_API_HOST_FREES_H_
 
+#include "layer/settings.h"
+
 namespace clguard::api {
 
-// Starts hearing of every module's frees, or warns that it cannot. Only the
-// first call does anything.
-void GuardHostMemory();
+// At start-up. Only `guard` changes anything yet, and warns if it cannot.
+void GuardHostMemory(HostMemory setting);
 
 }  // namespace clguard::api
 

@@ -11,15 +11,15 @@
 namespace clguard::api {
 namespace {
 
-using objects::HandleStatus;
 using objects::Kind;
 using objects::own;
 using objects::Record;
 
 // Whether the kernel's parameter takes a handle of this kind, as opposed to a
-// number that happens to have the same bits. False if that cannot be told.
-// May leave a buffer parameter null.
-bool TakesHandle(const Record& kernel, cl_uint index, Kind kind) {
+// number that happens to have the same bits. Nothing if the driver did not keep
+// that, as most do only on request.
+std::optional<bool> IsDeclaredAs(const Record& kernel, cl_uint index,
+                                 Kind kind) {
   const HeldErrors probes_may_fail;
   auto* const handle = objects::HandleOf<cl_kernel>(kernel);
   const auto ask = [&](cl_kernel_arg_info name, auto& answer) {
@@ -29,53 +29,79 @@ bool TakesHandle(const Record& kernel, cl_uint index, Kind kind) {
   };
   if (kind != Kind::kMem) {
     std::array<char, 256> type{};
-    return ask(CL_KERNEL_ARG_TYPE_NAME, type) &&
-           std::string_view(type.data()) ==
-               (kind == Kind::kSampler ? "sampler_t" : "queue_t");
+    if (!ask(CL_KERNEL_ARG_TYPE_NAME, type)) return std::nullopt;
+    return std::string_view(type.data()) ==
+           (kind == Kind::kSampler ? "sampler_t" : "queue_t");
   }
   if (cl_kernel_arg_address_qualifier space = 0;
       ask(CL_KERNEL_ARG_ADDRESS_QUALIFIER, space)) {
     return space == CL_KERNEL_ARG_ADDRESS_GLOBAL ||
            space == CL_KERNEL_ARG_ADDRESS_CONSTANT;
   }
-  // Most drivers keep that information only on request. But a buffer may be
-  // null, and a number may not.
-  return own.clSetKernelArg(handle, index, sizeof(cl_mem), nullptr) ==
-         CL_SUCCESS;
+  return std::nullopt;
 }
 
-// The buffer of an argument has a count of zero, or its record was reused.
+// False if it cannot be told. May leave a buffer parameter null.
+bool TakesHandle(const Record& kernel, cl_uint index, Kind kind) {
+  if (const auto declared = IsDeclaredAs(kernel, index, kind)) return *declared;
+  // A buffer may be null, and a number may not.
+  const HeldErrors probes_may_fail;
+  return kind == Kind::kMem &&
+         own.clSetKernelArg(objects::HandleOf<cl_kernel>(kernel), index,
+                            sizeof(cl_mem), nullptr) == CL_SUCCESS;
+}
+
+KernelDetails* DetailsOf(cl_kernel kernel) {
+  const Record* const record = objects::Known(kernel);
+  return record != nullptr ? record->details<KernelDetails>() : nullptr;
+}
+
+KernelDetails::Pointers& PointersOf(KernelDetails& kernel) {
+  return kernel.pointers ? *kernel.pointers : kernel.pointers.emplace();
+}
+
+}  // namespace
+
 cl_int CheckReleasedArgument(const char* call, const Record& kernel,
                              cl_uint index, Binding& binding) {
-  Record& mem = *binding.record();
-  const bool same = mem.generation() == binding.generation();
+  Record& object = *binding.record();
+  const bool same = object.generation() == binding.generation();
   const void* const handle = binding.handle();
-  if (same &&
-      objects::Judge(handle, Kind::kMem).status == HandleStatus::kKept) {
+  const Type type = binding.type();
+  const Kind kind = Info(type).kind;
+  if (same && Judge(handle, kind).status == HandleStatus::kKept) {
     return CL_SUCCESS;
   }
   // If its release was put off it is whole, and the launch can go ahead. So can
-  // one whose buffer the driver has not freed: some let an argument keep it.
-  const objects::Hold whole(same ? &mem : nullptr);
-  const bool unfreed = same && mem.Load().life == objects::Life::kReleased;
-  if (whole ? DriverCount(objects::Reference(mem)) > 1
-            : unfreed && mem.Has(objects::kBlockKnown)) {
+  // one whose object the driver has not freed: some let an argument keep it.
+  const objects::Hold whole(same ? &object : nullptr);
+  const bool unfreed = same && object.Load().life == objects::Life::kReleased;
+  if (whole ? DriverCount(objects::Reference(object)) > 1
+            : unfreed && object.Has(objects::kBlockKnown)) {
     return CL_SUCCESS;
   }
-  if (!unfreed && !TakesHandle(kernel, index, Kind::kMem)) {
+  // Only a buffer's parameter can be probed. Of another, a guess may cost a
+  // finding, but never the launch.
+  const bool is_buffer = type == Type::kBuffer || type == Type::kSubBuffer;
+  const std::optional<bool> is_handle = unfreed ? true
+                                        : is_buffer
+                                            ? TakesHandle(kernel, index, kind)
+                                            : IsDeclaredAs(kernel, index, kind);
+  if (!is_handle.value_or(true)) {
     binding.Set(nullptr, nullptr);
     return CL_SUCCESS;
   }
-  if (whole) {
+  if (whole && is_buffer) {
     own.clSetKernelArg(objects::HandleOf<cl_kernel>(kernel), index,
                        sizeof handle, &handle);
   }
+  const bool refuses = !whole && !unfreed && is_handle;
   report::IgnoringOom([&] {
     const std::string name = KernelName(kernel);
     report::Report(
         {.kind = report::FindingKind::kUseAfterRelease,
          .call = call,
-         .object = Info(same ? mem.type() : Type::kBuffer).name,
+         .object = Info(type).name,
          .handle = handle,
          .what = absl::StrFormat(
              "was released while kernel argument %d%s still names it", index,
@@ -84,14 +110,14 @@ cl_int CheckReleasedArgument(const char* call, const Record& kernel,
              whole ? "launched the kernel, as the memory was still there"
              : unfreed
                  ? "forwarded the launch, as the driver's frees cannot be seen"
-                 : "refused the launch",
-         .made = same ? mem.made() : report::kNoStack,
-         .released = same ? mem.released() : report::kNoStack});
+             : refuses
+                 ? "refused the launch"
+                 : "forwarded the launch, as a number could have those bits",
+         .made = same ? object.made() : report::kNoStack,
+         .released = same ? object.released() : report::kNoStack});
   });
-  return whole || unfreed ? CL_SUCCESS : CL_INVALID_KERNEL_ARGS;
+  return refuses ? CL_INVALID_KERNEL_ARGS : CL_SUCCESS;
 }
-
-}  // namespace
 
 void RegisterKernel(cl_kernel kernel, Record* program, const Record* original) {
   objects::Birth birth{Type::kKernel, kernel, program};
@@ -109,7 +135,7 @@ void RegisterKernel(cl_kernel kernel, Record* program, const Record* original) {
       }
     }
     if (original != nullptr && original->details<KernelDetails>() != nullptr) {
-      details->indirect = original->details<KernelDetails>()->indirect;
+      details->pointers = original->details<KernelDetails>()->pointers;
     }
     birth.details = std::move(details);
   });
@@ -135,7 +161,7 @@ cl_int CheckStaleArgument(const char* call, cl_kernel kernel, cl_uint index,
       (kind != Kind::kMem && kind != Kind::kSampler && kind != Kind::kQueue)) {
     return CL_SUCCESS;
   }
-  const objects::Judgement judgement = objects::Judge(object.key(), kind);
+  const Judgement judgement = Judge(object.key(), kind);
   if (judgement.status != HandleStatus::kDead ||
       !TakesHandle(*record, index, kind)) {
     return CL_SUCCESS;
@@ -153,59 +179,58 @@ cl_int CheckStaleArgument(const char* call, cl_kernel kernel, cl_uint index,
 
 void BindPointer(cl_kernel kernel, cl_uint index, const void* pointer) {
   Record* const allocation = objects::AllocationAt(pointer);
-  if (pointer != nullptr && !allocation) objects::StopComparingSources();
-  if (Binding* binding = BindingOf(objects::Known(kernel), index)) {
-    binding->Set(allocation, nullptr);
+  const bool into_host = pointer != nullptr && allocation == nullptr;
+  if (into_host) timeline::StopComparingSources();
+  KernelDetails* const details = DetailsOf(kernel);
+  if (details == nullptr || index >= details->arguments.size()) return;
+  details->arguments[index].Set(allocation, nullptr);
+  if (into_host) {
+    report::IgnoringOom(
+        [&] { PointersOf(*details).into_host[index] = pointer; });
+  } else if (details->pointers) {
+    details->pointers->into_host.erase(index);
   }
 }
 
 void BindIndirect(cl_kernel kernel, cl_uint name, std::size_t size,
                   const void* value) {
   constexpr cl_uint kSvmPointersArm = 0x40B8;
+  constexpr cl_uint kIndirectHostAccessIntel = 0x4200;
+  constexpr cl_uint kIndirectSharedAccessIntel = 0x4202;
   constexpr cl_uint kUsmPointersIntel = 0x4203;
-  if (name == CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM) {
-    objects::StopComparingSources();
-  }
-  const Record* const record = objects::Known(kernel);
-  auto* const details = record ? record->details<KernelDetails>() : nullptr;
-  if (details == nullptr ||
-      (name != CL_KERNEL_EXEC_INFO_SVM_PTRS && name != kSvmPointersArm &&
-       name != kUsmPointersIntel)) {
-    return;
-  }
-  details->indirect.clear();
-  report::IgnoringOom([&] {
-    for (const void* pointer :
-         std::span(static_cast<const void* const*>(value),
-                   value != nullptr ? size / sizeof(void*) : 0)) {
-      if (Record* allocation = objects::AllocationAt(pointer)) {
-        details->indirect.emplace_back(*allocation);
+  KernelDetails* const details = DetailsOf(kernel);
+  if (details == nullptr) return;
+  if (name == CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM ||
+      name == kIndirectHostAccessIntel || name == kIndirectSharedAccessIntel) {
+    timeline::StopComparingSources();
+    PointersOf(*details).reaches_anything = true;
+  } else if (name == CL_KERNEL_EXEC_INFO_SVM_PTRS || name == kSvmPointersArm ||
+             name == kUsmPointersIntel) {
+    auto& indirect = PointersOf(*details).indirect;
+    indirect.clear();
+    report::IgnoringOom([&] {
+      for (const void* pointer :
+           std::span(static_cast<const void* const*>(value),
+                     value != nullptr ? size / sizeof(void*) : 0)) {
+        if (Record* allocation = objects::AllocationAt(pointer)) {
+          indirect.emplace_back(*allocation);
+        }
       }
-    }
-  });
+    });
+  }
 }
 
-cl_int PrepareLaunch(const char* call, Record& kernel,
-                     objects::Command& command) {
-  command.HasResults();
-  command.Uses(&kernel);
-  auto* const details = kernel.details<KernelDetails>();
-  if (details == nullptr) return CL_SUCCESS;
-  for (cl_uint index = 0; index < details->arguments.size(); ++index) {
-    Binding& binding = details->arguments[index];
-    Record* const object = binding.record();
-    if (object == nullptr) continue;
-    const bool same = object->generation() == binding.generation();
-    if ((!same || object->Load().count == 0) && binding.handle()) [[unlikely]] {
-      const cl_int error = CheckReleasedArgument(call, kernel, index, binding);
-      if (error != CL_SUCCESS) return error;
-    }
-    if (same) command.Uses(object);
-  }
-  for (const objects::WeakRef& allocation : details->indirect) {
+void UsePointers(const KernelDetails& kernel, timeline::Command& command) {
+  bool shares_memory = kernel.pointers->reaches_anything;
+  for (const objects::WeakRef& allocation : kernel.pointers->indirect) {
     command.Uses(allocation.get());
   }
-  return CL_SUCCESS;
+  for (const auto& [index, pointer] : kernel.pointers->into_host) {
+    if (kernel.arguments[index].record() != nullptr) continue;  // Replaced.
+    command.MayUse(pointer);
+    shares_memory = true;
+  }
+  if (shares_memory) command.TalksWithHost();
 }
 
 }  // namespace clguard::api

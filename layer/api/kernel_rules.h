@@ -5,24 +5,27 @@
 #define CLGUARD_LAYER_API_KERNEL_RULES_H_
 
 #include <cstring>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "layer/api/create_rules.h"
-#include "layer/objects/command.h"
+#include "layer/timeline/command.h"
 
 namespace clguard::api {
 
 [[gnu::cold]] void ReleaseIfUnnamed(const objects::Record& buffer);
 
-// A memory object or an allocation that a kernel will use.
+// A memory object, a sampler or an allocation that a kernel will use.
 struct Binding {
-  // Also keeps the count of arguments that name each memory object.
+  // Also keeps the count of arguments that name each object.
   void Set(objects::Record* object, const void* value) {
-    objects::Record* const old = NamedBuffer();
+    objects::Record* const old = Named();
     record.Set(object);
     if (object != nullptr) {
       generation.Set(object->generation());
       handle.Set(value);
+      type.Set(object->type());
       if (value != nullptr) object->arguments.Add(1);
     }
     if (old == nullptr) return;
@@ -38,14 +41,15 @@ struct Binding {
     record.Set(&object);
     generation.Set(object.generation() - 1);
     handle.Set(value);
+    type.Set(Type::kBuffer);
   }
 
-  objects::Record* NamedBuffer() const {
-    objects::Record* const bound = record();
-    return bound != nullptr && handle() != nullptr &&
-                   bound->generation() == generation()
-               ? bound
-               : nullptr;
+  // Null if its record has been reused.
+  objects::Record* Object() const {
+    return objects::WeakRef(record(), generation()).get();
+  }
+  objects::Record* Named() const {
+    return handle() != nullptr ? Object() : nullptr;
   }
 
   bool IsLiveBuffer(const void* value) const {
@@ -57,6 +61,7 @@ struct Binding {
 
   objects::Relaxed<objects::Record*> record;
   objects::Relaxed<std::uint32_t> generation;
+  objects::Relaxed<Type> type;
   objects::Relaxed<const void*> handle;  // Null for an allocation.
 };
 
@@ -64,7 +69,14 @@ struct KernelDetails : objects::Details {
   explicit KernelDetails(std::size_t count) : arguments(count) {}
 
   std::vector<Binding> arguments;
-  std::vector<objects::WeakRef> indirect;  // From clSetKernelExecInfo.
+
+  // What only kernels on SVM and USM have.
+  struct Pointers {
+    std::vector<objects::WeakRef> indirect;    // From clSetKernelExecInfo.
+    std::map<cl_uint, const void*> into_host;  // Arguments, by their index.
+    bool reaches_anything = false;
+  };
+  std::optional<Pointers> pointers;
 };
 
 inline Binding* BindingOf(const objects::Record* kernel, cl_uint index) {
@@ -175,7 +187,8 @@ struct SetArgument : Plain {
             CheckStaleArgument(call.name, kernel, index, *object);
         if (error != CL_SUCCESS) return error;
       }
-      if (state.kind != objects::Kind::kMem ||
+      if ((state.kind != objects::Kind::kMem &&
+           state.kind != objects::Kind::kSampler) ||
           state.life > objects::Life::kReleased) {
         object = nullptr;
       }
@@ -218,10 +231,53 @@ struct SetExecInfo : Plain {
   }
 };
 
+// The object of an argument has a count of zero, or its record was reused.
+[[gnu::cold]] cl_int CheckReleasedArgument(const char* call,
+                                           const objects::Record& kernel,
+                                           cl_uint index, Binding& binding);
+void UsePointers(const KernelDetails& kernel, timeline::Command& command);
+
+// Whether it has run before, and names only live objects on the device.
+inline bool IsPlain(const objects::Record& kernel) {
+  const auto* const details = kernel.details<KernelDetails>();
+  if (details == nullptr || details->pointers || !kernel.point.load())
+    return false;
+  for (const Binding& binding : details->arguments) {
+    const objects::Record* const object = binding.record();
+    if (object != nullptr &&
+        (object->generation() != binding.generation() ||
+         object->Load().count == 0 || object->Has(objects::kHasHostSide))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 // Tells the command what the kernel will use. Returns an error if an argument
-// names a buffer that the driver has destroyed.
-cl_int PrepareLaunch(const char* call, objects::Record& kernel,
-                     objects::Command& command);
+// names an object that the driver has destroyed.
+inline cl_int PrepareLaunch(const char* call, objects::Record& kernel,
+                            timeline::Command& command) {
+  command.HasResults();
+  command.Uses(&kernel);
+  auto* const details = kernel.details<KernelDetails>();
+  if (details == nullptr) return CL_SUCCESS;
+  for (Binding& binding : details->arguments) {
+    objects::Record* const object = binding.record();
+    if (object == nullptr) continue;
+    const bool same = object->generation() == binding.generation();
+    if ((!same || object->Load().count == 0) && binding.handle()) [[unlikely]] {
+      const auto index =
+          static_cast<cl_uint>(&binding - details->arguments.data());
+      const cl_int error = CheckReleasedArgument(call, kernel, index, binding);
+      if (error != CL_SUCCESS) return error;
+    }
+    if (same) command.Uses(object);
+  }
+  if (details->pointers) [[unlikely]] {
+    UsePointers(*details, command);
+  }
+  return CL_SUCCESS;
+}
 
 }  // namespace clguard::api
 

@@ -43,7 +43,7 @@ void OnClosing(absl::FunctionRef<bool(Address)> may_go) {
     });
     if (going.empty()) return;
     shutdown::WaitAtUnload(
-        [&](const objects::PendingCallback& callback) {
+        [&](const timeline::PendingCallback& callback) {
           return std::ranges::count(
                      going, static_cast<const Callback&>(callback).plugin) != 0;
         },

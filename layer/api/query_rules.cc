@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "layer/objects/command.h"
 #include "layer/objects/put_off.h"
+#include "layer/timeline/events.h"
 
 namespace clguard::api {
 namespace {
@@ -25,9 +25,8 @@ void NoteQueried(const void* handle, Kind kind) {
   if (record == nullptr) return;
   if (record->Load().life == objects::Life::kReleased) {
     record->Mark(objects::kKeptByDriver);
-  } else if (kind == Kind::kQueue) {
-    NoteBorrowed(*record);
   }
+  if (kind == Kind::kQueue) NoteBorrowed(*record);
 }
 
 }  // namespace
@@ -35,8 +34,8 @@ void NoteQueried(const void* handle, Kind kind) {
 void Profile::AfterProfile(cl_event event) {
   const Record* const record = objects::Known(event);
   if (record == nullptr ||
-      !(record->Has(objects::kDone) || IsDone(record->ticket()))) {
-    objects::DoubtCommands();
+      !(timeline::IsSettled(*record) || timeline::HasEnded(record->point))) {
+    timeline::AllMayHaveEnded();
   }
 }
 
@@ -70,13 +69,7 @@ void AfterQuery(Topic topic, const void* handle, Kind kind, std::size_t size,
       NoteQueried(ValueAs<const void*>(value, size), Kind::kQueue);
       break;
     case Topic::kStatus:
-      if (const auto status = ValueAs<cl_int>(value, size); status < 0) {
-        objects::DoubtCommands();
-      } else if (status == CL_COMPLETE && record != nullptr) {
-        NoteComplete(*record);
-      } else if (status <= CL_RUNNING) {
-        NoteStarted(record);
-      }
+      timeline::NoteStatus(record, ValueAs<cl_int>(value, size));
       break;
   }
 }

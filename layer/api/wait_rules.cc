@@ -1,49 +1,50 @@
 #include "layer/api/wait_rules.h"
 
-#include "layer/objects/command.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/arming.h"
 #include "layer/shutdown/late_calls.h"
+#include "layer/timeline/events.h"
 
 namespace clguard::api {
 namespace {
 
-using objects::HandleStatus;
 using objects::Hold;
 using objects::Kind;
-using objects::QueueWork;
 using objects::Record;
+using timeline::Evidence;
+using timeline::Point;
 
 // With a command that is not flushed yet, such a driver does wait.
-void MakeFinishWait(const QueueWork& work) {
-  if (work.driver().finish_returns_early && work.Busy()) {
-    const objects::TrackedEvent marker(
-        EnqueueMarker(work.handle(), work.driver()));
+void MakeFinishWait(const timeline::Queue& queue) {
+  if (queue.driver().finish_returns_early && queue.Busy()) {
+    timeline::OwnEvent(EnqueueMarker(queue.handle(), queue.driver()));
   }
 }
 
 // Waits for a released queue's or event's work without its handle, which the
 // driver may destroy at any moment. Returns false if that cannot be done.
 bool AwaitWorkOf(const Record& released) {
-  if (released.type() == objects::Type::kUserEvent) {
-    return released.Has(objects::kDone) && released.payload() == CL_COMPLETE;
-  }
-  const objects::Ticket ticket = released.ticket();
-  if (released.Has(objects::kDone) || IsDone(ticket)) return true;
-  if (IsStalled(ticket)) return false;
-  QueueWork& work = *WorkOf(ticket);
-  const Hold queue = work.HoldQueue();
-  if (queue && !work.Stalled()) {
-    const std::uint64_t count = work.enqueued();
-    MakeFinishWait(work);
-    if (objects::own.clFinish(work.handle()) == CL_SUCCESS) {
-      work.NoteFinished(count);
+  if (released.Has(objects::kFailed)) return false;
+  if (released.Has(objects::kComplete)) return true;
+  if (released.type() == objects::Type::kUserEvent) return false;
+  const Point point = released.point;
+  const bool is_queue = released.type() == objects::Type::kQueue;
+  const auto has_ended = is_queue ? timeline::HasEndedUpTo : timeline::HasEnded;
+  if (has_ended(point)) return true;
+  timeline::Queue& queue = *timeline::QueueOf(point);
+  if (is_queue ? queue.HeldBack() : timeline::IsHeldBack(point)) return false;
+  if (const Hold open = queue.HoldOpen(); open && !queue.HeldBack()) {
+    const Point last = queue.Tail();
+    MakeFinishWait(queue);
+    if (objects::own.clFinish(queue.handle()) == CL_SUCCESS) {
+      Observe(last, Evidence::kFinished);
     }
   }
-  platform::WaitUntil(platform::Clock::time_point::max(),
-                      [&] { return IsDone(ticket) || !work.Closing(); });
-  return IsDone(ticket);
+  platform::WaitUntil(platform::Clock::time_point::max(), [&] {
+    return has_ended(point) || queue.HeldBack() || !queue.Closing();
+  });
+  return has_ended(point);
 }
 
 enum class Asks : bool { kFlush, kWait };
@@ -55,7 +56,7 @@ std::optional<cl_int> CheckWaitedFor(const char* call, const void* handle,
   if (objects::IsLive(objects::Peek(handle), kind)) [[likely]] {
     return std::nullopt;
   }
-  const auto [status, record] = objects::Judge(handle, kind);
+  const auto [status, record] = Judge(handle, kind);
   const bool released = status == HandleStatus::kDead ||
                         (status == HandleStatus::kKept &&
                          record->Load().life != objects::Life::kHeld);
@@ -72,17 +73,31 @@ std::optional<cl_int> CheckWaitedFor(const char* call, const void* handle,
   return error != CL_SUCCESS ? std::optional(error) : std::nullopt;
 }
 
-cl_int FinishQueue(Call<cl_int, cl_command_queue> call, cl_command_queue queue,
-                   QueueWork& work) {
-  const std::uint64_t count = work.enqueued();
-  MakeFinishWait(work);
-  shutdown::StalledWait wait(call.name);
-  if (work.Stalled()) wait.Add(work.TicketOf(count));
-  const cl_int status = wait.End(call(queue));
-  work.NoteAwaited(count);
-  status == CL_SUCCESS ? work.NoteFinished(count) : objects::DoubtCommands();
+cl_int FinishQueue(Call<cl_int, cl_command_queue> call, cl_command_queue handle,
+                   timeline::Queue& queue) {
+  const Point last = queue.Tail();
+  MakeFinishWait(queue);
+  // Some drivers also wait for what other threads enqueue meanwhile.
+  shutdown::Waiting wait(call.name, queue.At(Point::kLastNumber));
+  const cl_int status = wait.End(call(handle));
+  queue.last_awaited.Raise(last.number());
+  status == CL_SUCCESS ? Observe(last, Evidence::kFinished)
+                       : timeline::AllMayHaveEnded();
   shutdown::AfterWait();
   return status;
+}
+
+// A point that is held back for as long as any of the events is.
+Point SubmitWaitFor(std::span<const cl_event> events) {
+  timeline::Links links;
+  report::IgnoringOom([&] {
+    for (cl_event handle : events) {
+      Record* const event = objects::Known(handle);
+      const Point point = event != nullptr ? timeline::Await(*event) : Point();
+      if (timeline::IsHeldBack(point)) links.after.push_back(point);
+    }
+  });
+  return links.after.empty() ? Point() : SubmitWait(links);
 }
 
 }  // namespace
@@ -92,12 +107,12 @@ cl_int Flush::Run(Call<cl_int, cl_command_queue> call, cl_command_queue queue) {
           CheckWaitedFor(call.name, queue, Kind::kQueue, Asks::kFlush)) {
     return *status;
   }
-  QueueWork* const work = WorkOfQueue(objects::Known(queue));
-  if (work == nullptr) return call(queue);
-  if (work->driver().synchronous) return FinishQueue(call, queue, *work);
-  const std::uint64_t count = work->enqueued();
+  timeline::Queue* const lane = timeline::QueueOf(objects::Known(queue));
+  if (lane == nullptr) return call(queue);
+  if (lane->driver().synchronous) return FinishQueue(call, queue, *lane);
+  const std::uint64_t count = lane->submitted();
   const cl_int status = call(queue);
-  if (status == CL_SUCCESS) work->NoteFlushed(count);
+  if (status == CL_SUCCESS) lane->NoteFlushed(count);
   return status;
 }
 
@@ -107,9 +122,9 @@ cl_int Finish::Run(Call<cl_int, cl_command_queue> call,
           CheckWaitedFor(call.name, queue, Kind::kQueue, Asks::kWait)) {
     return *status;
   }
-  QueueWork* const work = WorkOfQueue(objects::Known(queue));
-  if (work != nullptr) return FinishQueue(call, queue, *work);
-  objects::DoubtCommands();
+  timeline::Queue* const lane = timeline::QueueOf(objects::Known(queue));
+  if (lane != nullptr) return FinishQueue(call, queue, *lane);
+  timeline::AllMayHaveEnded();
   return call(queue);
 }
 
@@ -137,21 +152,18 @@ cl_int WaitForEvents::Run(Call<cl_int, cl_uint, const cl_event*> call,
     events = rest.data();
   }
 
-  shutdown::StalledWait wait(call.name);
-  for (cl_event handle : list) {
-    Record* const event = objects::Known(handle);
-    if (event == nullptr) continue;
-    NoteAwaited(*event);
-    if (IsStalled(*event)) wait.Add(*event);
-  }
-  const cl_int status = wait.End(call(count, events));
-  if (status != CL_SUCCESS) {
-    objects::DoubtCommands();
+  const Point blocker = SubmitWaitFor(list);
+  const cl_int status =
+      shutdown::Waiting(call.name, blocker).End(call(count, events));
+  timeline::Withdraw(blocker);
+  // Of several, it does not say which has failed.
+  if (status != CL_SUCCESS &&
+      (status != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST || count != 1)) {
+    timeline::AllMayHaveEnded();
     return status;
   }
   for (cl_event handle : list) {
-    Record* const event = objects::Known(handle);
-    event != nullptr ? NoteComplete(*event) : objects::DoubtCommands();
+    timeline::NoteStatus(objects::Known(handle), status);
   }
   shutdown::AfterWait();
   return status;
@@ -161,9 +173,17 @@ cl_int SetUserEventStatus::Run(Call<cl_int, cl_event, cl_int> call,
                                cl_event event, cl_int status) {
   // A callback that this sets off may release the event.
   const Hold hold(objects::Known(event));
-  if (status < 0) objects::DoubtCommands();  // What waits for it never runs.
+  const bool counts =
+      hold && timeline::IsUnsetUserEvent(*hold) && status <= CL_COMPLETE;
+  if (status < 0) timeline::AllMayHaveEnded();  // What waits for it never runs.
+  // First, since some drivers tell a callback that it is complete regardless.
+  if (counts && status < 0) hold->Mark(objects::kFailed);
   const cl_int result = call(event, status);
-  if (result == CL_SUCCESS && hold) NoteUserEventSet(*hold, status);
+  if (counts && result == CL_SUCCESS) {
+    timeline::NoteStatus(hold.get(), status);
+  } else if (counts) {
+    hold->Clear(objects::kFailed);
+  }
   return result;
 }
 
@@ -172,10 +192,14 @@ cl_int SetQueueProperty::Run(
     cl_command_queue queue, Properties properties, cl_bool enable,
     Properties* old) {
   const cl_int status = call(queue, properties, enable, old);
-  QueueWork* const work = WorkOfQueue(objects::Known(queue));
-  if (status == CL_SUCCESS && work != nullptr &&
+  timeline::Queue* const lane = timeline::QueueOf(objects::Known(queue));
+  if (status == CL_SUCCESS && lane != nullptr &&
       (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0) {
-    work->SetInOrder(enable == CL_FALSE);
+    // The change waits for earlier commands.
+    if (lane->in_order() != (enable == CL_FALSE)) {
+      Observe(lane->Tail(), Evidence::kFinished);
+    }
+    lane->SetInOrder(enable == CL_FALSE);
   }
   return status;
 }

@@ -2,11 +2,12 @@
 add_subdirectory(platform)
 add_subdirectory(report)
 add_subdirectory(objects)
+add_subdirectory(timeline)
 add_subdirectory(shutdown)
 add_subdirectory(api)
 # The call path then also inlines across files.
 clguard_compile_as_one(
-  clguard_platform clguard_report clguard_objects clguard_shutdown clguard_api)
+  clguard_platform clguard_report clguard_objects clguard_timeline clguard_shutdown clguard_api)
 
 add_library(clguard SHARED entry/behind.cc entry/c_api.cc entry/layer.cc entry/recording.cc
   entry/startup.cc)

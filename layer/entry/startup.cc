@@ -61,7 +61,7 @@ void ApplyHostMemory() {
   if (wanted != HostMemory::kOff && !objects::MayAct()) {
     return report::Warn("CLGUARD_HOST_MEMORY does nothing in observe mode.");
   }
-  if (wanted == HostMemory::kGuard) api::GuardHostMemory();
+  if (objects::MayAct()) api::GuardHostMemory(wanted);
   objects::options.host_memory.Set(wanted);
 }
 

@@ -10,7 +10,7 @@
 #include "layer/entry/routes.h"
 #include "layer/entry/startup.h"
 #include "layer/entry/table_calls.h"
-#include "layer/objects/handle_status.h"
+#include "layer/objects/lookup.h"
 #include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/hooks/linux/loaders.h"
 #include "layer/report/log.h"

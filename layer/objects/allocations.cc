@@ -1,9 +1,9 @@
 #include "layer/objects/allocations.h"
 
-#include <algorithm>
 #include <map>
 
-#include "layer/objects/queue_work.h"
+#include "layer/objects/lifetime.h"
+#include "layer/objects/table.h"
 #include "layer/report/log.h"
 
 namespace clguard::objects {
@@ -22,18 +22,6 @@ Record* IfAllocated(WeakRef allocation) {
   return record && record->Load().life == Life::kHeld ? record : nullptr;
 }
 
-bool IsFinished(Ticket command) {
-  QueueWork& work = *WorkOf(command);
-  TrackedEvent event = work.TakeEvent(command.number);
-  if (event.get() == nullptr) return IsDone(command);
-  if (EventStatus(event.get()) > CL_COMPLETE) {
-    work.ReturnEvent(command.number, std::move(event));
-    return false;
-  }
-  NoteDone({command});
-  return true;
-}
-
 }  // namespace
 
 void AddAllocation(Type type, std::uint16_t flags, Record& context,
@@ -41,7 +29,8 @@ void AddAllocation(Type type, std::uint16_t flags, Record& context,
   const Hold held_context(&context);  // Freeing it will take the context.
   if (!held_context) return;
   Record* const record =
-      Register({type, AllocationKey(pointer), &context, flags, size});
+      Register({type, AllocationKey(pointer), &context,
+                static_cast<std::uint16_t>(flags | kHasHostSide), size});
   if (record == nullptr) return;
   report::IgnoringOom([&] {
     const Guard guard(locks::allocations);
@@ -69,28 +58,8 @@ Record* AllocationAt(const void* pointer) {
   auto found = by_address->upper_bound(byte);
   if (found == by_address->begin()) return nullptr;
   Record* const record = IfAllocated((--found)->second);
-  return record && byte < found->first + record->payload() ? record : nullptr;
-}
-
-bool IsInUse(const Record& allocation) {
-  const auto is_held = [&] { return allocation.Load().holds != 0; };
-  if (!is_held()) return false;
-  if (const Ticket last = allocation.ticket();
-      !IsDone(last) && WorkOf(last)->in_order()) {
-    if (!IsFinished(last)) return true;
-  }
-  std::vector<Ticket> users;
-  report::IgnoringOom([&] {
-    for (QueueWork* work :
-         is_held() ? AllQueues() : std::vector<QueueWork*>()) {
-      work->ForEachPending([&](std::uint64_t number, const Pending& entry) {
-        if (std::ranges::count(entry.allocations, &allocation, &Hold::get)) {
-          users.push_back(work->TicketOf(number));
-        }
-      });
-    }
-  });
-  return !std::ranges::all_of(users, IsFinished);
+  return record && byte < found->first + record->extra().size() ? record
+                                                                : nullptr;
 }
 
 }  // namespace clguard::objects

@@ -19,10 +19,6 @@ bool AnyAllocation();
 
 Record* AllocationAt(const void* pointer);
 
-// Whether a command that uses the allocation is unfinished. May ask the driver
-// for a status, which on some flushes the queue.
-bool IsInUse(const Record& allocation);
-
 }  // namespace clguard::objects
 
 #endif  // CLGUARD_LAYER_OBJECTS_ALLOCATIONS_H_

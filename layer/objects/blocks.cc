@@ -36,39 +36,73 @@ struct Ring {
   std::array<KeptBlock, kKeptBlocks> blocks;
   std::size_t oldest;
 };
-constinit std::array<Ring, kTypes.size()> rings
-    ABSL_GUARDED_BY(locks::blocks){};
+using Rings = std::array<Ring, kTypes.size()>;
+// The first caller, often the only one, has its own and needs no lock.
+constinit Rings first_callers_rings{};
+constinit Rings other_rings ABSL_GUARDED_BY(locks::blocks){};
 
-[[gnu::noinline, gnu::flatten]] bool Keep(Record& record,
-                                          const FreeCall& call) {
-  KeptBlock block{call, WeakRef(record)};
+[[gnu::noinline]] KeptBlock SwapLocked(std::size_t type, KeptBlock block) {
+  const Guard guard(locks::blocks);
+  Ring& ring = other_rings[type];
+  return std::exchange(ring.blocks[ring.oldest++ % kKeptBlocks], block);
+}
+
+// Frees the oldest block of the type in its place.
+[[gnu::noinline, gnu::flatten]] void Keep(void* block, std::uintptr_t second,
+                                          std::uintptr_t third,
+                                          FreeCall::Function* function,
+                                          Record& record) {
+  KeptBlock kept{{function, block, second, third}, WeakRef(record)};
   const auto type = static_cast<std::size_t>(record.type());
-  if (!NoteFreed(record)) return false;
-  if (Heap& heap = heaps[record.driver()]; !heap.has_freed()) {
-    heap.has_freed.Set(true);
+  Heap& heap = heaps[record.driver()];
+  if (!NoteFreed(record)) return kept.call();
+  if (!heap.has_freed()) heap.has_freed.Set(true);
+  if (platform::is_first_caller) [[likely]] {
+    Ring& ring = first_callers_rings[type];
+    std::swap(kept, ring.blocks[ring.oldest++ % kKeptBlocks]);
+  } else {
+    kept = SwapLocked(type, kept);
   }
-  {
-    const Guard guard(locks::blocks);
-    Ring& ring = rings[type];
-    std::swap(block, ring.blocks[ring.oldest++ % kKeptBlocks]);
+  NoteAddressFree(kept.object);
+  if (kept.call.block != nullptr) kept.call();
+}
+
+[[gnu::always_inline]] inline bool LiesAt(const Record& record,
+                                          std::uint16_t offset) {
+  return record.Has(kBlockKnown) &&
+         LayoutOf(record.driver(), record.type()).offset() == offset;
+}
+
+template <Record* (*kFind)(const void*)>
+[[gnu::always_inline]] inline Record* ObjectIn(void* block) {
+  for (std::size_t i = offset_count.load(std::memory_order_acquire); i-- > 0;) {
+    const std::uint16_t offset = offsets[i]();
+    Record* const record = kFind(static_cast<char*>(block) + offset);
+    if (record != nullptr && LiesAt(*record, offset)) return record;
   }
-  NoteAddressFree(block.object);
-  if (block.call.block != nullptr) block.call();
-  return true;
+  return nullptr;
+}
+
+[[gnu::cold, gnu::noinline]] void OnFreeWhileRecordsMove(
+    void* block, std::uintptr_t second, std::uintptr_t third,
+    FreeCall::Function* function) {
+  Record* const record = ObjectIn<Find>(block);
+  record != nullptr ? Keep(block, second, third, function, *record)
+                    : function(block, second, third);
 }
 
 // Runs for every free in a driver's library. Most cost one lookup that misses.
-bool OnFree(const FreeCall& call) {
-  for (std::size_t i = offset_count.load(std::memory_order_acquire); i-- > 0;) {
-    const std::uint16_t offset = offsets[i]();
-    Record* const record = Find(static_cast<char*>(call.block) + offset);
-    if (record != nullptr && record->Has(kBlockKnown) &&
-        LayoutOf(record->driver(), record->type()).offset() == offset &&
-        Keep(*record, call)) {
-      return true;
-    }
+// Each way out is a jump, so it saves no registers.
+void OnFree(void* block, std::uintptr_t second, std::uintptr_t third,
+            FreeCall::Function* function) {
+  const std::uint32_t moves = Moves();
+  if (Record* record = ObjectIn<Peek>(block)) {
+    return Keep(block, second, third, function, *record);
   }
-  return false;
+  if (!IsMissCertain(moves)) [[unlikely]] {
+    return OnFreeWhileRecordsMove(block, second, third, function);
+  }
+  function(block, second, third);
 }
 
 [[gnu::cold]] void Learn(Layout& layout, const void* handle) {

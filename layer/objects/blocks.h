@@ -10,6 +10,7 @@
 #include <string>
 
 #include "layer/objects/lifetime.h"
+#include "layer/objects/table.h"
 #include "layer/platform/hooks/heap_hooks.h"
 
 namespace clguard::objects {
@@ -58,7 +59,24 @@ class BlockSearch {
 };
 
 // Registers an object whose handle came from a driver.
-Record* Track(Birth&& birth);
+[[gnu::noinline]] Record* Track(Birth&& birth);
+
+// Whether such an object needs no BlockSearch.
+inline bool IsLayoutKnown(Type type, const Record& parent) {
+  return blocks_internal::LayoutOf(parent.driver(), type).status ==
+         blocks_internal::Layout::Status::kKnown;
+}
+
+// Track, for one of those that has no details.
+[[gnu::always_inline]] inline void TrackPlain(Type type, const void* handle,
+                                              Record& parent,
+                                              std::uint64_t size) {
+  Record* const old = Peek(handle);
+  if (old == nullptr || !TryRegisterPlain(*old, type, handle, parent,
+                                          kBlockKnown, size)) [[unlikely]] {
+    Track({type, handle, &parent, 0, size});
+  }
+}
 
 // Whether the driver would not give the object's address to another one
 // without the layer hearing of it.

@@ -33,15 +33,7 @@ void ForEachLive(Visit visit) {
 // Needs no hold, whose end could move the driver's release to this thread. So
 // the program's own memory, whose size is in the details, is left out.
 std::uint64_t DriverBytes(const Record& record) {
-  const std::uint32_t generation = record.generation();
-  const Kind kind = Info(record.type()).kind;
-  if ((kind != Kind::kMem && kind != Kind::kAllocation) ||
-      record.Has(kHasDetails)) {
-    return 0;
-  }
-  const std::uint64_t bytes = record.payload();
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  return record.generation() == generation ? bytes : 0;
+  return record.extra().size();
 }
 
 std::string Amount(Type type, std::uint64_t count, std::uint64_t bytes) {

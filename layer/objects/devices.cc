@@ -1,8 +1,8 @@
 #include "layer/objects/devices.h"
 
 #include "layer/objects/drivers.h"
-#include "layer/objects/handle_status.h"
 #include "layer/objects/lifetime.h"
+#include "layer/objects/lookup.h"
 #include "layer/platform/os/lock.h"
 
 namespace clguard::objects {

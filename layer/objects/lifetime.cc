@@ -1,7 +1,5 @@
 #include "layer/objects/lifetime.h"
 
-#include <array>
-
 #include "layer/objects/drivers.h"
 #include "layer/objects/sites.h"
 #include "layer/objects/table.h"
@@ -9,48 +7,33 @@
 
 namespace clguard::objects {
 
-// Passes a hold between a Hold and a record's field.
-class Moves {
- public:
-  static Record* Unwrap(Hold hold) { return std::exchange(hold.record_, {}); }
-  static Hold Wrap(Record* held) {
-    Hold hold;
-    hold.record_ = held;
-    return hold;
-  }
-};
-
 namespace {
-
-constinit std::array<platform::Tally<std::uint64_t>, kTypes.size()> created{};
 
 // For a state that no other thread can be changing.
 void Publish(Record& record, Kind kind, Life life) {
-  const State state{life == Life::kHeld, kind, 0, life, false};
-  record.state.store(std::bit_cast<std::uint64_t>(state),
-                     std::memory_order_release);
+  record.state.store(Word(kind, life), std::memory_order_release);
 }
 
 // What a child keeps, taken out of its record. It is let go last, when that
 // record may already describe another object.
 class Kept {
  public:
-  explicit Kept(Record& child) : parent_(Moves::Wrap(child.parent())) {
+  explicit Kept(Record& child) : parent_(Hold::Adopt(child.parent())) {
     child.parent.Set(nullptr);
     if (child.type() == Type::kContext || child.type() == Type::kCommandBuffer)
         [[unlikely]] {
       more_.reset(child.details<ParentDetails>());
-      child.Clear(kHasDetails);
-    } else if (child.Has(kHostBacked)) [[unlikely]] {
+      child.extra.Set({});
+    } else if (child.Has(kHasHostSide) && Info(child.type()).kind == Kind::kMem)
+        [[unlikely]] {
       array_ = std::move(child.details<HostDetails>()->use);
-      array_.Doubt();  // A destructor callback may free it.
     }
   }
 
  private:
   Hold parent_;
   std::unique_ptr<ParentDetails> more_;
-  HostUse array_;
+  std::shared_ptr<void> array_;
 };
 
 // The state changes before the driver hears of it, since another thread's
@@ -78,6 +61,7 @@ bool TakeOver(Record& record) {
   });
   if (!taken) return false;
   delete record.details<Details>();
+  record.extra.Set({});
   record.flags.store(0, std::memory_order_relaxed);
   record.generation.Set(record.generation() + 1);
   return true;
@@ -149,19 +133,20 @@ Record* Claim(const Birth& birth) {
 
 }  // namespace
 
-Hold::Hold(Record* record) {
-  const auto hold = [](State& state) {
-    ++state.holds;
-    return state.life == Life::kHeld;
-  };
-  if (record != nullptr && Move(*record, hold)) record_ = record;
-}
-
 Hold::Hold(WeakRef object) : Hold(object.get()) {
   if (object.get() == nullptr) *this = Hold();
 }
 
-void Hold::LetGo(Record& record) {
+bool Hold::DropUnlessLast() {
+  const bool dropped = Move(*record_, [](State& state) {
+    --state.holds;
+    return !ReleaseIfUnwanted(state);
+  });
+  if (dropped) record_ = nullptr;
+  return dropped;
+}
+
+void Hold::LetGoSlowly(Record& record) {
   bool released = false;
   Move(record, [&](State& state) {
     --state.holds;
@@ -172,50 +157,18 @@ void Hold::LetGo(Record& record) {
 }
 
 std::uint64_t Bytes(const Record& record) {
-  const Kind kind = Info(record.type()).kind;
-  if (kind != Kind::kMem && kind != Kind::kAllocation) return 0;
-  const auto* host = record.details<HostDetails>();
-  return host != nullptr ? host->bytes : record.payload();
+  const auto* host = Info(record.type()).kind == Kind::kMem
+                         ? record.details<HostDetails>()
+                         : nullptr;
+  return host != nullptr ? host->bytes : record.extra().size();
 }
 
 [[gnu::flatten]] Record* Register(Birth&& birth) {
   Record* const record = Claim(birth);
-  if (record == nullptr || record->Load().life != Life::kUnused) return record;
-
-  auto flags = static_cast<std::uint16_t>(birth.flags | options.birth_flags());
-  if (birth.parent != nullptr) {
-    birth.driver = birth.parent->driver();
-    if (birth.parent->Has(kSharedWithGraphics)) flags |= kSharedWithGraphics;
+  if (record != nullptr && record->Load().life == Life::kUnused) {
+    Fill(*record, std::move(birth));
   }
-  if (birth.details != nullptr) {
-    flags |= kHasDetails;
-    birth.payload = reinterpret_cast<std::uintptr_t>(birth.details.release());
-  }
-  // The specification does not let an event keep its queue.
-  const bool keeps_parent =
-      birth.ticket.queue == 0 || birth.type != Type::kEvent;
-  record->parent.Set(keeps_parent ? Moves::Unwrap(Hold(birth.parent))
-                                  : nullptr);
-  record->ticket.Set(birth.ticket);
-  record->payload.Set(birth.payload);
-  record->arguments.Reset();
-  record->type.Set(birth.type);
-  record->driver.Set(birth.driver);
-  record->released.Set(report::kNoStack);
-  record->flags.store(flags, std::memory_order_relaxed);
-  record->made.Set(options.stack_when_made() ? NoteBirthSite(*record)
-                                             : report::kNoStack);
-  Publish(*record, Info(birth.type).kind, Life::kHeld);
-  CountCreation(birth.type);
   return record;
-}
-
-std::uint64_t CreatedCount(Type type) {
-  return created[static_cast<std::size_t>(type)]();
-}
-
-void CountCreation(Type type) {
-  created[static_cast<std::size_t>(type)].Add(1);
 }
 
 bool Release(Record& record, Kind kind, Hold* last) {
@@ -236,7 +189,7 @@ bool Release(Record& record, Kind kind, Hold* last) {
   });
   if (!counted || !was_last) return counted;
   record.released.Set(stack);
-  if (last != nullptr) *last = Moves::Wrap(&record);
+  if (last != nullptr) *last = Hold::Adopt(&record);
   if (released) ReleaseToDriver(record);
   return true;
 }
@@ -258,8 +211,10 @@ bool Revive(Record& record) {
 
 void NoteBorrowed(Record& record) {
   Move(record, [](State& state) {
-    if (state.count == 0 || state.borrowed) return false;
-    state.borrowed = true;
+    const bool borrowed = state.count != 0;
+    if (state.borrowed == borrowed || (!borrowed && state.life == Life::kHeld))
+      return false;
+    state.borrowed = borrowed;
     return true;
   });
 }

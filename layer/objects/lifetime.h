@@ -15,13 +15,15 @@
 #ifndef CLGUARD_LAYER_OBJECTS_LIFETIME_H_
 #define CLGUARD_LAYER_OBJECTS_LIFETIME_H_
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
 
-#include "layer/objects/host_uses.h"
+#include "layer/objects/host_region.h"
 #include "layer/objects/record.h"
+#include "layer/objects/sites.h"
 #include "layer/settings.h"
 
 namespace clguard::objects {
@@ -58,14 +60,25 @@ class Hold {
     if (record_ != nullptr) LetGo(*record_);
   }
 
+  // These two pass a hold from and to a record's field.
+  static Hold Adopt(Record* held) {
+    Hold hold;
+    hold.record_ = held;
+    return hold;
+  }
+  Record* Leave() && { return std::exchange(record_, nullptr); }
+
+  // Lets go, and returns true, unless that would release the object.
+  bool DropUnlessLast();
+
   explicit operator bool() const { return record_ != nullptr; }
   Record* get() const { return record_; }
   Record& operator*() const { return *record_; }
   Record* operator->() const { return record_; }
 
  private:
-  friend class Moves;
   static void LetGo(Record& record);
+  [[gnu::noinline]] static void LetGoSlowly(Record& record);
 
   Record* record_ = nullptr;
 };
@@ -82,7 +95,7 @@ struct HostDetails : Details {
       : array(memory), bytes(size) {}
   const HostRegion array;  // The whole, also for a view of a part.
   const std::uint64_t bytes;
-  HostUse use;  // Until the driver has its release.
+  std::shared_ptr<void> use;  // Lasts until the driver has its release.
 };
 
 // The size of a memory object or an allocation, else 0.
@@ -93,19 +106,25 @@ struct Birth {
   const void* key;
   Record* parent = nullptr;
   std::uint16_t flags = 0;
-  std::uint64_t payload = 0;
+  std::uint64_t size = 0;  // Unless it has details.
   std::unique_ptr<Details> details = nullptr;
   std::uint8_t driver = 0;  // If there is no parent.
-  Ticket ticket{};
+  Point point{};
 };
 
 // Records an object that the driver just gave the program. Null if memory ran
 // out; the object is then one that the layer never saw.
 Record* Register(Birth&& birth);
 
-// How many objects of a type the program has made.
-std::uint64_t CreatedCount(Type type);
-void CountCreation(Type type);
+// How many objects of each type the program has made.
+inline constinit std::array<platform::Tally<std::uint64_t>, kTypes.size()>
+    created{};
+inline std::uint64_t CreatedCount(Type type) {
+  return created[static_cast<std::size_t>(type)]();
+}
+inline void CountCreation(Type type) {
+  created[static_cast<std::size_t>(type)].Add(1);
+}
 
 // Applies `change` to the state atomically, unless it returns false. Release
 // and acquire order each owner's work before the next owner's.
@@ -123,22 +142,131 @@ template <class Change>
   }
 }
 
+// States as whole words, which are much cheaper than their fields.
+inline std::uint64_t Word(Kind kind, Life life) {
+  const State state{0, kind, 0, life, false};
+  return std::bit_cast<std::uint64_t>(state);
+}
+inline std::uint64_t OneCount() {
+  return std::bit_cast<std::uint64_t>(State{1, {}, 0, {}, false});
+}
+inline std::uint64_t OneHold() {
+  return std::bit_cast<std::uint64_t>(State{0, {}, 1, {}, false});
+}
+inline std::uint64_t Borrowed() {
+  return std::bit_cast<std::uint64_t>(State{0, {}, 0, {}, true});
+}
+
+inline Hold::Hold(Record* record) {
+  if (record == nullptr) return;
+  std::uint64_t seen = record->state.load(std::memory_order_acquire);
+  do {
+    if (std::bit_cast<State>(seen).life != Life::kHeld) return;
+  } while (!record->state.compare_exchange_weak(seen, seen + OneHold(),
+                                                std::memory_order_acq_rel,
+                                                std::memory_order_acquire));
+  record_ = record;
+}
+
+inline void Hold::LetGo(Record& record) {
+  std::uint64_t seen = record.state.load(std::memory_order_acquire);
+  if (std::bit_cast<State>(seen).count == 0 ||
+      !record.state.compare_exchange_strong(
+          seen, seen - OneHold(), std::memory_order_acq_rel)) [[unlikely]] {
+    LetGoSlowly(record);
+  }
+}
+
+// Describes a new object in a record that is in Life::kUnused, and publishes
+// it.
+[[gnu::always_inline]] inline void Fill(Record& record, Birth&& birth) {
+  auto flags = static_cast<std::uint16_t>(birth.flags | options.birth_flags());
+  if (birth.parent != nullptr) {
+    birth.driver = birth.parent->driver();
+    if (birth.parent->Has(kSharedWithGraphics)) flags |= kSharedWithGraphics;
+  }
+  // The specification does not let an event keep its queue.
+  const bool keeps_parent = !birth.point || birth.type != Type::kEvent;
+  record.parent.Set(keeps_parent ? Hold(birth.parent).Leave() : nullptr);
+  record.point.store(birth.point, std::memory_order_relaxed);
+  record.extra.Set(birth.details != nullptr
+                       ? SizeOrDetails(birth.details.release())
+                       : SizeOrDetails(birth.size));
+  record.arguments.Reset();
+  record.type.Set(birth.type);
+  record.driver.Set(birth.driver);
+  record.released.Set(report::kNoStack);
+  record.flags.store(flags, std::memory_order_relaxed);
+  record.made.Set(options.stack_when_made() ? NoteBirthSite(record)
+                                            : report::kNoStack);
+  record.state.store(Word(Info(birth.type).kind, Life::kHeld) + OneCount(),
+                     std::memory_order_release);
+  CountCreation(birth.type);
+}
+
 // The common cases of retain and release, which touch nothing but the state.
+// Adds `step` to a count of at least `least`.
+[[gnu::always_inline]] inline bool TryCount(Record& record, Kind kind,
+                                            std::uint32_t least, int step) {
+  std::uint64_t seen = record.state.load(std::memory_order_acquire);
+  while (true) {
+    const auto state = std::bit_cast<State>(seen);
+    if (state.kind != kind || state.count < least) return false;
+    if (state.count == State::kMostCount ||
+        record.state.compare_exchange_weak(
+            seen,
+            step > 0 ? (seen + OneCount()) & ~Borrowed() : seen - OneCount(),
+            std::memory_order_acq_rel, std::memory_order_acquire)) [[likely]] {
+      return true;
+    }
+  }
+}
+
 inline bool TryRetain(Record& record, Kind kind) {
-  return Move(record, [kind](State& state) {
-    if (state.kind != kind || state.count == 0) return false;
-    if (state.count != State::kMostCount) ++state.count;
-    state.borrowed = false;
-    return true;
-  });
+  return TryCount(record, kind, 1, 1);
 }
 
 inline bool TryReleaseNotLast(Record& record, Kind kind) {
-  return Move(record, [kind](State& state) {
-    if (state.kind != kind || state.count < 2) return false;
-    if (state.count != State::kMostCount) --state.count;
-    return true;
-  });
+  return TryCount(record, kind, 2, -1);
+}
+
+// The last release of an object that has no details and that nothing holds.
+// Returns false, and changes nothing, in any other state.
+[[gnu::always_inline]] inline bool TryReleasePlain(Record& record, Kind kind,
+                                                   auto release_to_driver) {
+  std::uint64_t only = Word(kind, Life::kHeld) + OneCount();
+  if (!record.state.compare_exchange_strong(only, Word(kind, Life::kReleased),
+                                            std::memory_order_acq_rel)) {
+    return false;
+  }
+  const Hold parent = Hold::Adopt(record.parent());
+  record.parent.Set(nullptr);
+  release_to_driver();
+  return true;
+}
+
+// What Register does, for the common case: an object with no details takes over
+// the record of a dead one of its type, at the same address. Returns false, and
+// changes nothing, in any other.
+[[gnu::always_inline]] inline bool TryRegisterPlain(Record& record, Type type,
+                                                    const void* key,
+                                                    Record& parent,
+                                                    std::uint16_t flags,
+                                                    std::uint64_t size) {
+  const Kind kind = Info(type).kind;
+  std::uint64_t dead = Word(kind, Life::kDead);
+  if (!record.state.compare_exchange_strong(dead, 0,
+                                            std::memory_order_acq_rel)) {
+    return false;
+  }
+  // It may have been swept, and used for another address, since the lookup.
+  if (record.key() != key || record.extra().details() != nullptr) [[unlikely]] {
+    record.state.store(dead, std::memory_order_release);
+    return false;
+  }
+  record.generation.Set(record.generation() + 1);
+  Fill(record, {type, key, &parent, flags, size});
+  return true;
 }
 
 // Returns false if the count was zero already. If `last` is given, the last
@@ -149,6 +277,7 @@ bool Release(Record& record, Kind kind, Hold* last = nullptr);
 // would with no layer. Returns false if the driver has destroyed the object.
 bool Revive(Record& record);
 
+// A query has returned it. After its release, that needs no reference.
 void NoteBorrowed(Record& record);
 
 // Takes a held object from the program without telling the driver, which frees

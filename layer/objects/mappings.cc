@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "layer/objects/queue_work.h"
+#include "layer/objects/lifetime.h"
+#include "layer/objects/table.h"
 #include "layer/report/log.h"
 
 namespace clguard::objects {
@@ -36,12 +37,11 @@ Open::Key KeyOf(const Record& mem, const void* pointer) {
 
 }  // namespace
 
-void AddMapping(Record& mem, void* pointer, Record& queue) {
-  const QueueWork* const work = WorkOfQueue(&queue);
-  if (work == nullptr) return;
+void AddMapping(Record& mem, void* pointer, Record& queue,
+                cl_device_id device) {
   CountCreation(Type::kMapping);
   const Mapping mapping{
-      WeakRef(mem), pointer, WeakRef(queue), work->device(),
+      WeakRef(mem), pointer, WeakRef(queue), device,
       options.stack_when_made() ? report::CaptureStack() : report::kNoStack};
   report::IgnoringOom([&] {
     const Guard guard(locks::mappings);

@@ -19,7 +19,7 @@ struct Mapping {
 };
 
 // Two maps may give the same pointer, and each needs its own unmap.
-void AddMapping(Record& mem, void* pointer, Record& queue);
+void AddMapping(Record& mem, void* pointer, Record& queue, cl_device_id device);
 void RemoveMapping(const Record& mem, void* pointer);
 
 bool IsMapped(const Record& mem);

@@ -16,22 +16,50 @@ using platform::Guard;
 constexpr std::uint64_t kMostBytes = 12 << 20;
 constexpr std::uint64_t kMostBytesEach = 4 << 20;
 
+// A view keeps the whole of the memory object beneath it.
+const Record& Base(const Record& record) {
+  const Record* base = &record;
+  while (base->parent() != nullptr &&
+         base->parent()->Load().kind == Kind::kMem) {
+    base = base->parent();
+  }
+  return *base;
+}
+
+bool EndIsVisible(const Record& record) {
+  const Record* const parent = record.parent();
+  return record.Has(kEndIsVisible) ||
+         (&Base(record) != &record && EndIsVisible(*parent));
+}
+
+// Objects of one sort share their room.
+Kind SortOf(const Record& record) {
+  const Kind kind = Info(record.type()).kind;
+  return kind == Kind::kEvent ? Kind::kQueue : kind;
+}
+
+std::uint64_t BytesKept(const Record& record) { return Bytes(Base(record)); }
+
 // How many objects like this one may be put off at a time.
 std::size_t Room(const Record& record) {
-  if (record.Has(kEndIsVisible) || record.Has(kSharedWithGraphics)) return 0;
-  switch (record.type()) {
-    case Type::kBuffer:
-      // A garbage collector takes a buffer that only an argument names.
-      return record.arguments() != 0 && Bytes(record) <= kMostBytesEach ? 256
-                                                                        : 0;
-    case Type::kQueue:
+  if (EndIsVisible(record) || record.Has(kSharedWithGraphics)) return 0;
+  switch (Info(record.type()).kind) {
+    case Kind::kMem:
+    case Kind::kSampler:
+      // A garbage collector takes what only an argument names.
+      return record.arguments() != 0 && BytesKept(record) <= kMostBytesEach
+                 ? 256
+                 : 0;
+    case Kind::kEvent:  // The layer's own, in place of its queue.
+      return 8;
+    case Kind::kQueue:
       // Bindings release what a query gave them. Nothing would end the wait if
       // the context were released already.
       return record.Load().borrowed && record.parent() != nullptr &&
                      record.parent()->Load().count != 0
                  ? 8
                  : 0;
-    case Type::kSubDevice:
+    case Kind::kDevice:
       return DriverOf(record).uses_devices_late ? 256 : 0;
     default:
       return 0;
@@ -42,6 +70,13 @@ std::size_t Room(const Record& record) {
 constinit std::deque<Hold>* put_off ABSL_GUARDED_BY(locks::put_off) = nullptr;
 
 }  // namespace
+
+bool MayPutOff(const Record& record) { return Room(record) != 0; }
+
+void EndPutOffViews(const Record& mem) {
+  if (!EndIsVisible(mem)) return;
+  EndPutOffs([](const Record& other) { return EndIsVisible(other); });
+}
 
 void ConsiderPuttingOff(Record& record) {
   if (record.Has(kPutOff)) {  // And revived since.
@@ -60,18 +95,18 @@ void ConsiderPuttingOff(Record& record) {
     record.Mark(kPutOff);
     any_put_off.Set(true);
     for (const Hold& each : *put_off) {
-      count += each->type() == record.type();
-      bytes += Bytes(*each);
+      count += SortOf(*each) == SortOf(record);
+      bytes += BytesKept(*each);
     }
   });
   // Another thread may have replaced the last argument meanwhile.
   if (room = Room(record); count <= room && bytes <= kMostBytes) return;
   EndPutOffs([&](const Record& other) {
     if (room == 0) return &other == &record;
-    if (other.type() != record.type()) return false;
+    if (SortOf(other) != SortOf(record)) return false;
     const bool goes = count > room || bytes > kMostBytes;
     --count;
-    bytes -= Bytes(other);
+    bytes -= BytesKept(other);
     return goes;
   });
 }

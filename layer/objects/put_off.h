@@ -13,6 +13,10 @@ namespace clguard::objects {
 
 // At the program's last release. Takes a hold of its own if a rule applies.
 void ConsiderPuttingOff(Record& record);
+bool MayPutOff(const Record& record);
+
+// The end of a memory object has become visible, so no view may delay it.
+void EndPutOffViews(const Record& mem);
 
 // Lets go of those that `wanted` picks, under a lock. Returns whether any went.
 bool EndPutOffs(absl::FunctionRef<bool(const Record&)> wanted);

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "layer/objects/kinds.h"
+#include "layer/objects/point.h"
 #include "layer/platform/os/atomics.h"
 #include "layer/report/stacks.h"
 
@@ -35,36 +36,29 @@ struct alignas(8) State {
 };
 static_assert(sizeof(State) == sizeof(std::uint64_t));
 
-// Names a command by its queue's place in a list, 0 for none, and its number.
-struct alignas(8) Ticket {
-  bool operator<(Ticket other) const {
-    return queue != other.queue ? queue < other.queue : number < other.number;
-  }
-
-  std::uint64_t queue : 20;
-  std::uint64_t number : 44;
-};
-
 enum Flag : std::uint16_t {
-  kHasDetails = 1 << 0,
-  kDeadAtLastSweep = 1 << 1,
-  kBlockKnown = 1 << 2,  // The layer will hear when the driver frees it.
+  kDeadAtLastSweep = 1 << 0,
+  kBlockKnown = 1 << 1,  // The layer will hear when the driver frees it.
   // The program or another API could tell if its release were put off.
-  kEndIsVisible = 1 << 3,
-  kPutOff = 1 << 4,
-  kHostBacked = 1 << 5,
-  kOnSeveralQueues = 1 << 6,  // So its ticket is not its only unfinished use.
-  // After the layer let go, a query returned it or the program retained it.
-  kKeptByDriver = 1 << 7,
-  kDone = 1 << 8,     // An event that is known to be complete, or was set.
-  kAwaited = 1 << 9,  // A user event that something waits for.
+  kEndIsVisible = 1 << 2,
+  kPutOff = 1 << 3,
+  // An allocation, or a memory object on the program's own memory.
+  kHasHostSide = 1 << 4,
+  kOnSeveralLanes = 1 << 5,  // So its point is not its only unfinished use.
+  // The driver may keep it for a reason that the layer does not count: a query
+  // returned it after its release, or a callback or a command buffer has it.
+  kKeptByDriver = 1 << 6,
+  // What the program has learnt of an event, or has set it to.
+  kComplete = 1 << 7,
+  kFailed = 1 << 8,
   // Made by clCreateSubDevicesEXT or clSVMAllocARM, and freed likewise.
-  kExtensionFamily = 1 << 10,
-  kFreedByLayer = 1 << 11,
+  kExtensionFamily = 1 << 9,
+  kFreedByLayer = 1 << 10,
   // Children inherit this one: it belongs with a graphics API's objects.
-  kSharedWithGraphics = 1 << 12,
-  kMadeInThisFork = 1 << 13,
-  kHasAtomics = 1 << 14,  // SVM through which a kernel and the host can talk.
+  kSharedWithGraphics = 1 << 11,
+  kMadeInThisFork = 1 << 12,
+  // An allocation that the host can use while a kernel does.
+  kSharedWithHost = 1 << 13,
 };
 
 // What only some kinds need. Read it only while the object is Life::kHeld: the
@@ -73,14 +67,31 @@ struct Details {
   virtual ~Details() = default;
 };
 
+// An object's size in bytes, or its details, in one word.
+class SizeOrDetails {
+ public:
+  SizeOrDetails() = default;
+  explicit SizeOrDetails(std::uint64_t size) : word_(size << 1 | 1) {}
+  explicit SizeOrDetails(Details* details)
+      : word_(reinterpret_cast<std::uintptr_t>(details)) {}
+
+  // Zero or null if it is the other.
+  std::uint64_t size() const { return (word_ & 1) != 0 ? word_ >> 1 : 0; }
+  Details* details() const {
+    return reinterpret_cast<Details*>(
+        static_cast<std::uintptr_t>((word_ & 1) != 0 ? 0 : word_));
+  }
+
+ private:
+  std::uint64_t word_ = 0;
+};
+
 struct alignas(64) Record {
   State Load() const {
     return std::bit_cast<State>(state.load(std::memory_order_acquire));
   }
 
-  bool Has(Flag flag) const {
-    return (flags.load(std::memory_order_acquire) & flag) != 0;
-  }
+  bool Has(Flag flag) const { return (flags.load() & flag) != 0; }
   // Reads first, so that a shared object's cache line is written only once.
   void Mark(Flag flag) {
     if (!Has(flag)) flags.fetch_or(flag);
@@ -89,9 +100,7 @@ struct alignas(64) Record {
 
   template <class T>
   T* details() const {
-    return Has(kHasDetails) ? static_cast<T*>(reinterpret_cast<Details*>(
-                                  static_cast<std::uintptr_t>(payload())))
-                            : nullptr;
+    return static_cast<T*>(extra().details());
   }
 
   Relaxed<const void*> key;   // The handle; see AllocationKey for memory.
@@ -99,11 +108,9 @@ struct alignas(64) Record {
   // A State. Compilers keep a word in a register, but not an atomic struct.
   std::atomic<std::uint64_t> state;
   Relaxed<Record*> parent;  // Held, for as long as this is set.
-  // The last command that uses it. For an event, its own.
-  Relaxed<Ticket> ticket;
-  // The details if there are any. Otherwise a size in bytes, a user event's
-  // status, or how many of its queue's commands are done once an event is.
-  Relaxed<std::uint64_t> payload;
+  // The last command that keeps it. For an event, that is its own point.
+  std::atomic<Point> point;
+  Relaxed<SizeOrDetails> extra;
   Relaxed<std::uint32_t> generation;  // Changes when the record is reused.
   platform::Tally<std::uint16_t> arguments;  // Of live kernels, that name it.
   Relaxed<report::StackId> made;
@@ -117,6 +124,8 @@ static_assert(sizeof(Record) == 64);
 // Names one object without keeping it.
 struct WeakRef {
   WeakRef() = default;
+  WeakRef(Record* object, std::uint32_t of_generation)
+      : record(object), generation(of_generation) {}
   explicit WeakRef(Record& object)
       : record(&object), generation(object.generation()) {}
 

@@ -4,7 +4,8 @@
 #include <map>
 
 #include "layer/objects/census.h"
-#include "layer/objects/queue_work.h"
+#include "layer/objects/drivers.h"
+#include "layer/objects/table.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 
@@ -22,21 +23,17 @@ struct History {
   std::vector<std::pair<StackId, std::uint32_t>> retains;
 };
 
-// Bounded, like the records and the queues, which are reused.
-struct SiteStore {
-  std::map<const Record*, History> histories;
-  std::map<std::uint64_t, std::pair<std::uint64_t, CommandSite>> commands;
-};
-
-SiteStore& Sites() ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::sites) {
-  static auto* const store = new SiteStore;
-  return *store;
+// Bounded, like the records, which are reused.
+std::map<const Record*, History>& Histories()
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::sites) {
+  static auto* const histories = new std::map<const Record*, History>;
+  return *histories;
 }
 
 History* FindHistory(const Record& record)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::sites) {
-  const auto found = Sites().histories.find(&record);
-  return found != Sites().histories.end() &&
+  const auto found = Histories().find(&record);
+  return found != Histories().end() &&
                  found->second.generation == record.generation()
              ? &found->second
              : nullptr;
@@ -45,7 +42,7 @@ History* FindHistory(const Record& record)
 History& HistoryOf(const Record& record)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::sites) {
   if (History* known = FindHistory(record)) return *known;
-  return Sites().histories[&record] = {record.generation(), "", false, {}};
+  return Histories()[&record] = {record.generation(), "", false, {}};
 }
 
 }  // namespace
@@ -117,31 +114,6 @@ std::vector<StackId> UnmatchedRetains(const Record& record) {
     for (const auto& retain : history->retains) stacks.push_back(retain.first);
   }
   return stacks;
-}
-
-void NoteCommandSite(const Record* queue, const char* call,
-                     const Record* kernel) {
-  const QueueWork* const work = WorkOfQueue(queue);
-  if (work == nullptr) return;
-  const Ticket command = work->TicketOf(work->last_result());
-  if (command.number != work->enqueued() || IsDone(command)) return;
-  report::IgnoringOom([&] {
-    CommandSite site{call, kernel != nullptr ? KernelName(*kernel) : "",
-                     report::CaptureStack()};
-    const Guard guard(locks::sites);
-    Sites().commands[command.queue] = {std::uint64_t{command.number},
-                                       std::move(site)};
-  });
-}
-
-std::optional<CommandSite> SiteOf(Ticket command) {
-  const Guard guard(locks::sites);
-  const auto found = Sites().commands.find(command.queue);
-  if (found == Sites().commands.end() ||
-      found->second.first != command.number) {
-    return std::nullopt;
-  }
-  return found->second.second;
 }
 
 }  // namespace clguard::objects

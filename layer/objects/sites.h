@@ -1,11 +1,10 @@
-// What findings say beyond a record's two stacks: kernels' names, retains that
-// no release matched, and each queue's last command. Nothing here is called
+// What findings say beyond a record's two stacks: kernels' names, and retains
+// that no release matched. Nothing here is called
 // unless a setting asks for stacks.
 
 #ifndef CLGUARD_LAYER_OBJECTS_SITES_H_
 #define CLGUARD_LAYER_OBJECTS_SITES_H_
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,18 +25,6 @@ std::string KernelName(const Record& kernel);
 [[gnu::cold, gnu::noinline]] void NoteReleaseSite(const Record& record,
                                                   report::StackId stack);
 std::vector<report::StackId> UnmatchedRetains(const Record& record);
-
-struct CommandSite {
-  const char* call;
-  std::string kernel;
-  report::StackId stack;
-};
-
-// After a command was accepted. `kernel` may be null, and so may `queue`.
-[[gnu::cold]] void NoteCommandSite(const Record* queue, const char* call,
-                                   const Record* kernel);
-// Known only for the last kernel or read of each queue.
-std::optional<CommandSite> SiteOf(Ticket command);
 
 }  // namespace clguard::objects
 

@@ -57,14 +57,19 @@ inline constinit std::atomic<std::uint32_t> moves = 0;
   return record;
 }
 
+// A reader that has seen a moved link sees the count that came before it.
+inline std::uint32_t Moves() {
+  return table_internal::moves.load(std::memory_order_acquire);
+}
+// `before` is Moves() from before the Peek.
+inline bool IsMissCertain(std::uint32_t before) {
+  return before % 2 == 0 && Moves() == before;
+}
+
 [[gnu::always_inline]] inline Record* Find(const void* key) {
-  // A reader that has seen a moved link sees the count that came before it.
-  const auto moves = [] {
-    return table_internal::moves.load(std::memory_order_acquire);
-  };
-  const std::uint32_t before = moves();
+  const std::uint32_t before = Moves();
   Record* const record = Peek(key);
-  return record != nullptr || (before % 2 == 0 && moves() == before)
+  return record != nullptr || IsMissCertain(before)
              ? record
              : table_internal::FindLocked(key);
 }

@@ -20,6 +20,12 @@ struct Traits {
   bool finish_returns_early = false;
   // A blocking write copies its source and returns, as OpenCL 1.2 allows.
   bool write_returns_early = false;
+  // It frees the event of a failed command while still using it, unless someone
+  // has a reference.
+  bool frees_failed_events = false;
+  // A queue's last release is known to wait for its work, and so for any user
+  // event. Another driver's may too.
+  bool release_waits = false;
   // Has no threads: commands and callbacks run inside clFlush and the waits,
   // and nothing is safe from two threads at once.
   bool synchronous = false;
@@ -37,15 +43,21 @@ struct TraitsRow {
 
 inline constexpr TraitsRow kTraitsTable[] = {
     {"Portable Computing Language",
-     {.starts = Traits::Starts::kAtOnce, .uses_devices_late = true}},
+     {.starts = Traits::Starts::kAtOnce,
+      .uses_devices_late = true,
+      .frees_failed_events = true}},
     {"rusticl",
      {.starts = Traits::Starts::kAtFlush, .finish_returns_early = true}},
     {"Clover", {.starts = Traits::Starts::kAtFlush}},
     {"Oclgrind",
      {.starts = Traits::Starts::kAtFlush,
+      .release_waits = true,
       .synchronous = true,
       .needs_live_thread = true}},
     {"Intel(R) OpenCL", {.write_returns_early = true}},
+    {"Intel(R) OpenCL HD Graphics", {.release_waits = true}},
+    {"Intel(R) OpenCL Graphics", {.release_waits = true}},
+    {"AMD Accelerated Parallel Processing", {.release_waits = true}},
     {"NVIDIA CUDA", {.runtime_export = "cuInit"}},
     {"clvk", {.runtime_export = "vk_icdGetInstanceProcAddr"}},
 };

@@ -25,6 +25,7 @@ target_sources(clguard_platform PRIVATE
   exit/linux/exit_list.cc
   exit/linux/exit_watch.cc
   exit/linux/other_threads.cc
+  hooks/linux/call_slots.cc
   hooks/linux/loaders.cc
   hooks/linux/opencl_library.cc
   hooks/linux/opened_names.cc

@@ -1,5 +1,4 @@
 add_library(clguard_shutdown STATIC
-  abandoned_work.cc
   arming.cc
   await_queue.cc
   destructions.cc
@@ -8,12 +7,12 @@ add_library(clguard_shutdown STATIC
   fork_watch.cc
   free.cc
   gate.cc
-  hazards.cc
   journal.cc
   late_calls.cc
+  left_work.cc
+  harm.cc
   on_request.cc
-  plan.cc
   sequence.cc
   user_events.cc
   watchdog.cc)
-target_link_libraries(clguard_shutdown PUBLIC clguard_objects absl::cleanup)
+target_link_libraries(clguard_shutdown PUBLIC clguard_timeline absl::cleanup)

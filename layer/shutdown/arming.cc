@@ -2,6 +2,7 @@
 
 #include "layer/objects/drivers.h"
 #include "layer/platform/exit/exit_hooks.h"
+#include "layer/platform/hooks/program_frees.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/fork.h"
@@ -53,6 +54,7 @@ void AfterHeavyCall() {
   // A thread that was lost in the fork may have had the OS loader's list.
   if (!RecordsAreSound() || ForkSituation().inherited_objects) return;
   report::IgnoringOom(platform::HoldBackNewDriverModules);
+  report::IgnoringOom(platform::WatchFreesOfNewModules);
   platform::RearmExitWatch(platform::Rearm::kAlways);
 }
 

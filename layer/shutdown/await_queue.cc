@@ -6,31 +6,31 @@
 
 namespace clguard::shutdown {
 
-bool AwaitQueue(objects::QueueWork& work) {
+bool AwaitQueue(timeline::Queue& queue) {
   using platform::Clock;
+  // After a failure, some drivers leave a command for ever.
   const auto waits_for_program = [&] {
-    return work.Stalled() || work.WaitsForOutside();
+    return queue.HeldBack() || queue.WaitsForOutside() || queue.Broken();
   };
-  if (ThisThread().depth > 1 || waits_for_program()) return false;
-  const std::uint64_t count = work.enqueued();
-  const objects::Hold queue = work.HoldQueue();
+  if (ThisThread().depth > 1 || !objects::MayAct() || waits_for_program())
+    return false;
+  const timeline::Point last = queue.Tail();
+  const objects::Hold open = queue.HoldOpen();
   // A released queue has a marker already, whose callback notes its end.
-  const objects::TrackedEvent marker(
-      queue && !work.driver().synchronous
-          ? EnqueueMarker(work.handle(), work.driver())
-          : nullptr);
-  if (work.WaitsForOthers()) report::IgnoringOom(FlushQueues);
-  if (queue) work.Flush();
+  timeline::Queue::Marker marker;
+  if (open && !queue.driver().synchronous) marker = queue.Mark();
+  if (queue.WaitsForOthers()) report::IgnoringOom(FlushQueues);
+  if (open) queue.Flush();
 
   // This polls, since a wait in the driver could not be given up.
   constexpr std::chrono::milliseconds kLongestCallback(250);
   Clock::time_point unhindered = Clock::now();
   platform::WaitUntil(Clock::time_point::max(), [&] {
-    if (marker.get() == nullptr) {
-      if (work.IsDone(count) || !work.Closing()) return true;
-    } else if (const cl_int status = objects::EventStatus(marker.get());
+    if (marker.event == nullptr) {
+      if (timeline::HasEndedUpTo(last) || !queue.Closing()) return true;
+    } else if (const cl_int status = objects::EventStatus(marker.event.get());
                status <= CL_COMPLETE) {
-      if (status == CL_COMPLETE) work.NoteFinished(count);
+      Observe(marker.point, timeline::EvidenceOf(status));
       return true;
     }
     if (Clock::now() - unhindered < kLongestCallback) {
@@ -42,7 +42,7 @@ bool AwaitQueue(objects::QueueWork& work) {
              return thread.drivers_own && thread.depth != 0;
            });
   });
-  return work.IsDone(count);
+  return timeline::HasEndedUpTo(last);
 }
 
 }  // namespace clguard::shutdown

@@ -32,8 +32,8 @@ bool AnyUnfreed() {
 
 }  // namespace
 
-Destructions::Destructions() : callbacks_(objects::AllCallbacks()) {
-  objects::WatchDestructions();
+Destructions::Destructions() : callbacks_(timeline::AllCallbacks()) {
+  timeline::WatchDestructions();
 }
 
 void Destructions::Await(Clock::time_point deadline) {
@@ -47,7 +47,7 @@ void Destructions::Await(Clock::time_point deadline) {
     }
     if (Clock::now() >= last_progress + kPatience) return true;
     if (left != 0) return false;
-    if (!objects::DestroyedOnAnotherThread() && !AnyUnfreed()) return true;
+    if (!timeline::DestroyedOnAnotherThread() && !AnyUnfreed()) return true;
     // That thread may sleep on a lock whose holder runs, so all must sleep. And
     // twice, since one may wake another that was looked at already.
     quiet_polls = std::ranges::all_of(platform::OtherThreads(), IsAtRest)
@@ -62,7 +62,7 @@ std::size_t Destructions::CountUnannounced() {
   std::erase_if(callbacks_, [](const auto& callback) {
     const Record* const subject = callback->subject.get();
     return callback->trigger !=
-               objects::PendingCallback::Trigger::kDestructor ||
+               timeline::PendingCallback::Trigger::kDestructor ||
            (subject != nullptr && subject->Load().life == objects::Life::kHeld);
   });
   return callbacks_.size();

@@ -8,8 +8,8 @@
 #include <memory>
 #include <vector>
 
-#include "layer/objects/callbacks.h"
 #include "layer/platform/os/threads.h"
+#include "layer/timeline/callbacks.h"
 
 namespace clguard::shutdown {
 
@@ -27,7 +27,7 @@ class Destructions {
  private:
   std::size_t CountUnannounced();
 
-  std::vector<std::shared_ptr<objects::PendingCallback>> callbacks_;
+  std::vector<std::shared_ptr<timeline::PendingCallback>> callbacks_;
 };
 
 }  // namespace clguard::shutdown

@@ -1,18 +1,18 @@
 #include "layer/shutdown/drain.h"
 
-#include "layer/objects/handle_status.h"
-#include "layer/objects/stalls.h"
+#include "layer/objects/lookup.h"
 #include "layer/platform/exit/other_threads.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/gate.h"
+#include "layer/timeline/events.h"
 
 namespace clguard::shutdown {
 namespace {
 
 using objects::Hold;
-using objects::PendingCallback;
-using objects::QueueWork;
 using platform::Clock;
+using timeline::PendingCallback;
+using timeline::Queue;
 using Trigger = PendingCallback::Trigger;
 
 constinit std::atomic<int> helpers = 0;
@@ -23,19 +23,28 @@ struct Helper {
 };
 
 template <class Action>
-void ForEachHeldQueue(Action action) {
-  for (QueueWork* work : objects::AllQueues()) {
-    if (const Hold queue = work->HoldQueue()) action(*work);
+void ForEachOpenQueue(Action action) {
+  for (Queue* queue : timeline::AllQueues()) {
+    if (const Hold open = queue->HoldOpen()) action(*queue);
   }
 }
 
-bool HasWorkToFinish(const QueueWork& work, Stage stage) {
-  if (!work.Busy() || work.queue() == nullptr ||
-      (stage == Stage::kProgramGone && NeedsFlushToFinish(work))) {
+bool HasWorkToFinish(const Queue& queue, Stage stage) {
+  if (!queue.Busy() || !queue.IsOpen() ||
+      (stage == Stage::kProgramGone && NeedsFlushToFinish(queue))) {
     return false;
   }
-  return !work.Stalled() || HasWorkBeforeStall(work) ||
-         (work.Unflushed() && !work.driver().synchronous);
+  return !queue.HeldBack() || queue.CanFinishUpToGate() ||
+         (stage == Stage::kProgramAlive && queue.Unflushed() &&
+          !queue.driver().synchronous);
+}
+
+// Of a released queue's marker.
+Due WhenClosed(const Queue& queue) {
+  const timeline::Point marker = queue.Closing();
+  return !marker || timeline::IsHeldBack(marker) ? Due::kNo
+         : timeline::MayFail(marker)             ? Due::kPerhaps
+                                                 : Due::kYes;
 }
 
 enum class MayQuery : bool { kNo, kYes };
@@ -51,66 +60,53 @@ Due WhenDue(const PendingCallback& callback, Stage stage, MayQuery may_query) {
   }
   // It will be dropped, but until then the driver's thread is using the event.
   if (stage == Stage::kProgramGone) return Due::kPerhaps;
-  return may_query == MayQuery::kYes &&
-                 objects::EventStatus(
-                     objects::HandleOf<cl_event>(*callback.hold)) < 0
+  const Hold event(may_query == MayQuery::kYes ? callback.subject
+                                               : objects::WeakRef());
+  return event && objects::EventStatus(objects::HandleOf<cl_event>(*event)) < 0
              ? Due::kPerhaps
-             : Due::kYes;
+             : due;
 }
 
-bool CallsInProgress(Stage stage) {
-  return OthersInside(stage == Stage::kProgramGone ? Stalled::kCount
-                                                   : Stalled::kIgnore);
+bool CallsInProgress() {
+  return ThreadsMayHelpDrain() || OthersInside() || timeline::AnyLateRelease();
 }
 
 // A running callback can enqueue, and a command can start a callback, so this
 // looks at the threads both before and after the rest.
 Due Outstanding(Stage stage, MayQuery may_query) {
-  if (CallsInProgress(stage)) return Due::kYes;
-  Due callbacks = Due::kNo;
-  for (const auto& callback : objects::AllCallbacks()) {
-    callbacks = std::max(callbacks, WhenDue(*callback, stage, may_query));
-    if (callbacks == Due::kYes) break;
+  if (CallsInProgress()) return Due::kYes;
+  Due due = Due::kNo;
+  for (const auto& callback : timeline::AllCallbacks()) {
+    due = std::max(due, WhenDue(*callback, stage, may_query));
+    if (due == Due::kYes) break;
   }
-  if (CallsInProgress(stage) || AnyQueue([&](QueueWork& work) {
-        return work.Closing() || HasWorkToFinish(work, stage);
-      })) {
-    return Due::kYes;
+  if (CallsInProgress()) return Due::kYes;
+  for (const Queue* queue : timeline::AllQueues()) {
+    due = std::max(
+        due, HasWorkToFinish(*queue, stage) ? Due::kYes : WhenClosed(*queue));
   }
-  return callbacks;
-}
-
-void Finish(QueueWork& work) {
-  if (work.Stalled()) return WaitForWorkBeforeStall(work);
-  const std::uint64_t count = work.enqueued();
-  const objects::TrackedEvent marker(
-      EnqueueMarker(work.handle(), work.driver()));
-  // A queue that takes no marker, as after a failed command, gets clFinish.
-  if (cl_event event = marker.get()) {
-    objects::own.clWaitForEvents(1, &event);
-  } else {
-    objects::own.clFinish(work.handle());
-  }
-  work.NoteFinished(count);
+  return timeline::AnyLateRelease() ? Due::kYes : due;
 }
 
 bool WaitUntilQuiet(Stage stage, Clock::time_point deadline) {
   const bool flushes = stage == Stage::kProgramAlive;
-  // A thread that is inside a call may be waiting for unflushed work.
-  ForEachHeldQueue([&](QueueWork& work) {
-    if (flushes && work.Unflushed() && !work.driver().synchronous) work.Flush();
+  // A thread that is inside a call may be waiting for unflushed queue.
+  ForEachOpenQueue([&](Queue& queue) {
+    if (flushes && queue.Unflushed() && !queue.driver().synchronous)
+      queue.Flush();
   });
-  const auto has_work = [&](const QueueWork& work) {
-    return HasWorkToFinish(work, stage);
+  const auto has_work = [&](const Queue& queue) {
+    return HasWorkToFinish(queue, stage);
   };
   Clock::time_point last_busy = Clock::now();
   return platform::WaitUntil(deadline, [&] {
-    if (CallsInProgress(stage)) return false;
-    if (AnyQueue(has_work)) {
+    if (CallsInProgress()) return false;
+    if (timeline::AnyQueue(has_work)) {
       // All flushes come before any wait: one queue may be waiting for another.
       if (flushes) FlushQueues();
-      ForEachHeldQueue([&](QueueWork& work) {
-        if (Clock::now() < deadline && has_work(work)) Finish(work);
+      ForEachOpenQueue([&](Queue& queue) {
+        if (Clock::now() >= deadline || !has_work(queue)) return;
+        queue.HeldBack() ? queue.FinishUpToGate() : queue.Finish();
       });
       last_busy = Clock::now();
     }
@@ -131,6 +127,27 @@ bool CallbackIsBlockedInExit() {
          });
 }
 
+// A callback may want a lock that a paused thread holds, and a command may be
+// waiting for a signal that such a thread would give.
+class Helpline {
+ public:
+  ~Helpline() { LetThreadsHelpDrain(false); }
+
+  void Poll() {
+    const bool may_be_stuck =
+        AnyOtherThread(
+            [](const ThreadState& thread) { return thread.callbacks != 0; }) ||
+        timeline::AnyQueue([](const Queue& queue) {
+          return queue.WaitsForOutside() && !queue.HeldBack();
+        });
+    if (!may_be_stuck) since_ = Clock::now();
+    LetThreadsHelpDrain(Clock::now() > since_ + kPatience);
+  }
+
+ private:
+  Clock::time_point since_ = Clock::now();
+};
+
 }  // namespace
 
 Drained Drain(Stage stage, Clock::time_point deadline) {
@@ -140,14 +157,18 @@ Drained Drain(Stage stage, Clock::time_point deadline) {
   // A queue may have commands that the layer did not count.
   if (stage == Stage::kProgramAlive &&
       objects::MayBeMadeUnseen(objects::Kind::kEvent)) {
-    ForEachHeldQueue([](QueueWork& work) { work.AddCommand(false); });
+    ForEachOpenQueue([](Queue& queue) { Submit(queue, queue.submitted()); });
   }
   if (Outstanding(stage, MayQuery::kNo) == Due::kNo) return Drained::kQuiet;
   const auto quiet = std::make_shared<std::atomic<bool>>(false);
   bool exited = false;
+  Helpline helpline;
   if (RunInDriver(
           deadline, [=] { *quiet = WaitUntilQuiet(stage, deadline); },
-          [&] { return exited = CallbackIsBlockedInExit(); }) &&
+          [&] {
+            if (stage == Stage::kProgramAlive) helpline.Poll();
+            return exited = CallbackIsBlockedInExit();
+          }) &&
       *quiet) {
     return Drained::kQuiet;
   }
@@ -167,37 +188,45 @@ bool RunInDriver(Clock::time_point deadline, std::function<void()> work,
 bool LayerIsInDriver() { return helpers != 0; }
 
 void FlushQueues() {
-  ForEachHeldQueue([](QueueWork& work) {
-    if (work.Unflushed()) work.Flush();
+  ForEachOpenQueue([](Queue& queue) {
+    if (queue.Unflushed()) queue.Flush();
   });
 }
 
-bool NeedsFlushToFinish(const QueueWork& work) {
-  return work.Busy() && work.Unflushed() &&
-         work.driver().starts != objects::Traits::Starts::kAtOnce;
+bool NeedsFlushToFinish(const Queue& queue) {
+  return queue.Busy() && queue.Unflushed() &&
+         queue.driver().starts != objects::Traits::Starts::kAtOnce;
 }
 
 Due WhenDueUnasked(const PendingCallback& callback) {
   const objects::Record* const subject = callback.subject.get();
+  const timeline::Point command = callback.command();
   switch (callback.trigger) {
     case Trigger::kBuild:
       return Due::kYes;
     case Trigger::kCommand:
-      return IsStalled(callback.command()) || IsDone(callback.command())
+      return timeline::IsHeldBack(command) || timeline::HasEnded(command)
                  ? Due::kNo
-                 : Due::kYes;
+             : timeline::MayFail(command) ? Due::kPerhaps
+                                          : Due::kYes;
     case Trigger::kEvent:
-      return callback.hold && subject->Load().life == objects::Life::kHeld &&
-                     !IsStalled(*subject)
-                 ? Due::kYes
-                 : Due::kNo;
+      if (timeline::IsHeldBack(command) ||
+          (subject != nullptr && timeline::IsUnsetUserEvent(*subject))) {
+        return Due::kNo;
+      }
+      return subject == nullptr ||
+                     subject->Load().life > objects::Life::kReleased ||
+                     (callback.IsOptional() &&
+                      (callback.on_completion || timeline::HasEnded(command)))
+                 ? Due::kPerhaps
+                 : Due::kYes;
     case Trigger::kDestructor:
       if (subject == nullptr) return Due::kPerhaps;
       if (subject->Load().life == objects::Life::kHeld ||
-          IsStalled(subject->ticket())) {
+          timeline::IsHeldBack(subject->point)) {
         return Due::kNo;
       }
-      return IsDone(subject->ticket()) ? Due::kPerhaps : Due::kYes;
+      return timeline::HasEnded(subject->point) ? Due::kPerhaps : Due::kYes;
     default:
       return Due::kNo;
   }

@@ -1,16 +1,15 @@
-// Waits until the drivers have nothing left to do. The caller has made the
-// gate hold other threads back.
+// Waits until the drivers have nothing left to do but what a user event holds
+// back. The caller has made the gate hold other threads back.
 
 #ifndef CLGUARD_LAYER_SHUTDOWN_DRAIN_H_
 #define CLGUARD_LAYER_SHUTDOWN_DRAIN_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <functional>
 
-#include "layer/objects/callbacks.h"
-#include "layer/objects/queue_work.h"
 #include "layer/platform/os/threads.h"
+#include "layer/timeline/callbacks.h"
+#include "layer/timeline/events.h"
 
 namespace clguard::shutdown {
 
@@ -19,10 +18,8 @@ namespace clguard::shutdown {
 inline constexpr std::chrono::milliseconds kPatience(100);
 
 enum class Stage : std::uint8_t {
-  // Flushes, and waits for callbacks. Leaves alone what a user event stalls.
-  kProgramAlive,
-  // Does neither, and waits for stalled threads too.
-  kProgramGone,
+  kProgramAlive,  // Flushes, and waits for callbacks.
+  kProgramGone,   // Does neither.
 };
 
 enum class Drained : std::uint8_t { kQuiet, kTimedOut, kCallbackExited };
@@ -37,18 +34,12 @@ bool RunInDriver(platform::Clock::time_point deadline,
 bool LayerIsInDriver();
 
 void FlushQueues();
-bool NeedsFlushToFinish(const objects::QueueWork& work);
+bool NeedsFlushToFinish(const timeline::Queue& queue);
 
 // Whether a callback will come with no help from the program, as far as can be
 // told without asking the driver.
 enum class Due : std::uint8_t { kNo, kPerhaps, kYes };
-Due WhenDueUnasked(const objects::PendingCallback& callback);
-
-template <class Predicate>
-bool AnyQueue(Predicate predicate) {
-  return std::ranges::any_of(objects::AllQueues(),
-                             [&](auto* work) { return predicate(*work); });
-}
+Due WhenDueUnasked(const timeline::PendingCallback& callback);
 
 }  // namespace clguard::shutdown
 

@@ -5,12 +5,13 @@
 #include "layer/objects/blocks.h"
 #include "layer/objects/devices.h"
 #include "layer/objects/drivers.h"
-#include "layer/objects/host_uses.h"
 #include "layer/objects/put_off.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/fork_watch.h"
-#include "layer/shutdown/late_calls.h"
+#include "layer/shutdown/gate.h"
+#include "layer/timeline/host_uses.h"
+#include "layer/timeline/late_hold.h"
 
 namespace clguard::shutdown {
 namespace {
@@ -38,8 +39,8 @@ void OnForked() {
   }
   ChangePhase(Phase::kDraining, Phase::kRunning);
   objects::ForgetPutOffs();
-  ForgetStalledWaits();
-  report::IgnoringOom(objects::ForgetHostUses);
+  timeline::ForgetLateReleases();
+  report::IgnoringOom(timeline::ForgetHostUses);
   report::IgnoringOom(report::ForgetFindings);
   if (lost_threads &&
       !std::ranges::all_of(objects::Drivers(), &objects::Traits::synchronous)) {
@@ -47,10 +48,10 @@ void OnForked() {
   }
 }
 
-Situation ForkSituation() {
+ForkFacts ForkSituation() {
   return {.forked = forked,
           .inherited_objects = parents_contexts != 0,
-          .driver_survived_fork = !lost_threads && Contexts() != 0};
+          .driver_survived = !lost_threads && Contexts() != 0};
 }
 
 bool LostDriverThreads() { return lost_threads; }

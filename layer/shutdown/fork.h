@@ -3,15 +3,19 @@
 #ifndef CLGUARD_LAYER_SHUTDOWN_FORK_H_
 #define CLGUARD_LAYER_SHUTDOWN_FORK_H_
 
-#include "layer/shutdown/plan.h"
-
 namespace clguard::shutdown {
 
 // In a new child.
 void OnForked();
 
-// With only the facts about a fork filled in. Takes no lock.
-Situation ForkSituation();
+struct ForkFacts {
+  bool forked;
+  bool inherited_objects;
+  // No thread of a driver's was lost in the fork, and the child has used one.
+  bool driver_survived;
+};
+// Takes no lock.
+ForkFacts ForkSituation();
 
 // Whether a driver's threads stayed behind in the parent.
 bool LostDriverThreads();

@@ -7,7 +7,7 @@
 #include "layer/objects/blocks.h"
 #include "layer/objects/mappings.h"
 #include "layer/objects/put_off.h"
-#include "layer/objects/stalls.h"
+#include "layer/timeline/queue.h"
 
 namespace clguard::shutdown {
 namespace {
@@ -31,7 +31,7 @@ void Unmap(const objects::Mapping& mapping, const Record& mem) {
   // has released the object, the mapping is what keeps it, and it in turn keeps
   // the context.
   const objects::Life life = mem.Load().life;
-  if (mem.Has(objects::kHostBacked) ||
+  if (mem.Has(objects::kHasHostSide) ||
       (life != objects::Life::kHeld &&
        (life != objects::Life::kReleased || !IsFreeSeen(mem)))) {
     return;
@@ -101,10 +101,9 @@ Freed FreeEverything(platform::Clock::time_point deadline, Risky risky) {
     levels[depth].emplace_back(&record);
   });
   objects::EndPutOffs([](const Record&) { return true; });
-  objects::ForgetStalls();
-  for (objects::QueueWork* work : objects::AllQueues()) {
-    work->NoteFinished(work->enqueued());
-    work->events.Reset();
+  const std::vector<timeline::Queue*> queues = timeline::AllQueues();
+  for (timeline::Queue* queue : queues) {
+    Observe(queue->Tail(), timeline::Evidence::kFinished);
   }
 
   Freed freed;
@@ -130,6 +129,7 @@ Freed FreeEverything(platform::Clock::time_point deadline, Risky risky) {
       }
     }
   }
+  for (timeline::Queue* queue : queues) queue->keepers.Reset();
   delete std::exchange(doomed, nullptr);
   freed.all = true;
   return freed;

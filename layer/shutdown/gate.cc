@@ -7,6 +7,7 @@
 #include "layer/platform/os/atomics.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
+#include "layer/timeline/timeline.h"
 
 namespace clguard::shutdown {
 namespace {
@@ -23,6 +24,7 @@ constinit std::atomic<ThreadState*> threads = nullptr;  // Only grows.
 constinit ThreadState unlisted;  // Shared by threads that got no memory.
 
 constinit std::atomic<bool> muted = false;
+constinit std::atomic<bool> drain_needs_help = false;
 constinit std::atomic<ThreadState*> exiting_state = nullptr;
 constinit std::atomic<void (*)()> late_call_listener = nullptr;
 constinit std::atomic<void (*)()> timed_call_listener = nullptr;
@@ -47,7 +49,8 @@ ThreadState& TakeState() {
 
 void GiveBack(ThreadState& thread) {
   thread.depth = 0;
-  thread.stalled = false;
+  thread.callbacks = 0;
+  thread.waits_for.Set({});
   thread.timed_call = nullptr;
   thread.drivers_own = thread.exiting = false;
   thread.taken = false;
@@ -72,7 +75,7 @@ bool MayBeHeld(const ThreadState& thread) {
 
 bool ExitIsWaiting() {
   const ThreadState& exiting = *exiting_state;
-  return (exiting.depth == 0 || exiting.stalled) &&
+  return (exiting.depth == 0 || IsHeldBack(exiting)) &&
          platform::IsAsleep(exiting.id);
 }
 
@@ -81,8 +84,9 @@ bool ExitIsWaiting() {
 // daemon threads abort there. So it waits on, unless a destructor may be
 // joining it.
 void WaitOutDrain() {
-  platform::WaitUntil(Clock::time_point::max(),
-                      [] { return CurrentPhase() != Phase::kDraining; });
+  platform::WaitUntil(Clock::time_point::max(), [] {
+    return CurrentPhase() != Phase::kDraining || drain_needs_help;
+  });
   report::IgnoringOom([] {
     platform::WaitUntil(hold_until, [] {
       return CurrentPhase() != Phase::kOutliving || ExitIsWaiting();
@@ -130,6 +134,7 @@ Verdict Admit(ThreadState& thread, const char* call, CallClass call_class) {
     thread.depth = 0;
     WaitOutDrain();
     thread.depth = 1;
+    if (drain_needs_help) break;
   }
   const bool counts = call_class == CallClass::kCount;
   switch (CurrentPhase()) {
@@ -175,18 +180,12 @@ void Dismiss(ThreadState& thread) {
   if (CurrentPhase() == Phase::kClosed) Park(thread);
 }
 
-std::int32_t DismissWith(std::int32_t status) {
-  Dismiss(*current);
-  return status;
-}
-
 }  // namespace gate_internal
 
 CallbackVisit::CallbackVisit() : thread_(ThisThread()) {
+  ++thread_.callbacks;
   if (thread_.depth++ == 0) thread_.drivers_own = !platform::IsMainThread();
 }
-
-bool CallbackVisit::MayRun() const { return !muted; }
 
 Phase CurrentPhase() { return static_cast<Phase>(attention & kPhaseBits); }
 
@@ -206,6 +205,12 @@ bool ChangePhase(Phase from, Phase to) {
 }
 
 void MuteCallbacks() { muted = true; }
+
+bool MayCallBack() { return !muted; }
+
+void LetThreadsHelpDrain(bool may) { drain_needs_help = may; }
+
+bool ThreadsMayHelpDrain() { return drain_needs_help; }
 
 void ObserveAllCalls() { attention |= kObserving; }
 
@@ -250,9 +255,18 @@ bool AnyOtherThread(absl::FunctionRef<bool(ThreadState&)> predicate) {
   return false;
 }
 
-bool OthersInside(Stalled stalled) {
-  return AnyOtherThread([&](const ThreadState& thread) {
-    return thread.depth != 0 && (stalled == Stalled::kCount || !thread.stalled);
+bool IsHeldBack(const ThreadState& thread) {
+  return timeline::IsHeldBack(thread.waits_for());
+}
+
+bool AnyOtherIsHeldBack() {
+  return AnyOtherThread(
+      [](const ThreadState& thread) { return IsHeldBack(thread); });
+}
+
+bool OthersInside() {
+  return AnyOtherThread([](const ThreadState& thread) {
+    return thread.depth != 0 && !IsHeldBack(thread);
   });
 }
 

@@ -8,6 +8,8 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
+#include "layer/objects/point.h"
+#include "layer/platform/os/atomics.h"
 #include "layer/platform/os/threads.h"
 
 namespace clguard::shutdown {
@@ -37,9 +39,12 @@ enum class Verdict : std::uint8_t {
 
 // One per cache line, since its thread writes it at every call.
 struct alignas(64) ThreadState {
-  std::atomic<std::uint32_t> depth = 0;  // Calls and callbacks in progress.
-  // In a wait that only the program can end, by setting a user event.
-  std::atomic<bool> stalled = false;
+  std::atomic<std::uint32_t> depth = 0;      // Calls and callbacks in progress.
+  std::atomic<std::uint32_t> callbacks = 0;  // Of those.
+  // See Waiting.
+  platform::Relaxed<objects::Point> waits_for;
+  platform::Relaxed<const char*> waits_in;
+  std::atomic<bool> broken_off = false;
   std::atomic<bool> taken = true;
   // It has run a callback outside any call.
   std::atomic<bool> drivers_own = false;
@@ -62,7 +67,12 @@ inline constinit thread_local ThreadState* current CLGUARD_FAST_TLS = nullptr;
 [[gnu::cold]] ThreadState& Enroll();
 [[gnu::cold]] Verdict Admit(ThreadState& thread, const char* call, CallClass);
 [[gnu::cold]] void Dismiss(ThreadState& thread);
-[[gnu::cold, gnu::noinline]] std::int32_t DismissWith(std::int32_t status);
+
+template <class T>
+[[gnu::cold, gnu::noinline]] T DismissWith(T result) {
+  Dismiss(*current);
+  return result;
+}
 
 }  // namespace gate_internal
 
@@ -128,11 +138,12 @@ inline bool TryBeginVisit() {
   return false;
 }
 
-// Returns `status`.
-inline std::int32_t EndVisit(std::int32_t status) {
+// Returns `result`.
+template <class T>
+T EndVisit(T result) {
   gate_internal::current->depth.store(0, std::memory_order_release);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  return IsCalm() ? status : gate_internal::DismissWith(status);
+  return IsCalm() ? result : gate_internal::DismissWith(result);
 }
 
 // Lets the thread that paused the others run the program's callbacks, whose
@@ -152,12 +163,12 @@ class OwnVisit {
 class CallbackVisit {
  public:
   CallbackVisit();
-  ~CallbackVisit() { --thread_.depth; }
+  ~CallbackVisit() {
+    --thread_.callbacks;
+    --thread_.depth;
+  }
   CallbackVisit(const CallbackVisit&) = delete;
   CallbackVisit& operator=(const CallbackVisit&) = delete;
-
-  // False once the program's state is gone.
-  bool MayRun() const;
 
  private:
   ThreadState& thread_;
@@ -168,7 +179,9 @@ void SetPhase(Phase phase);
 // Returns false if the phase was not `from`.
 bool ChangePhase(Phase from, Phase to);
 
+// Once the program's state is gone.
 void MuteCallbacks();
+bool MayCallBack();
 
 // Sends every retain and release through the gate.
 void ObserveAllCalls();
@@ -188,6 +201,9 @@ void ListenForLateCalls(void (*listener)());
 // left out.
 void TimeCalls(void (*listener)());
 
+// While the drain may be waiting for one of them, it holds no thread.
+void LetThreadsHelpDrain(bool may);
+bool ThreadsMayHelpDrain();
 // Threads that waited out the drain go on when the exiting thread waits for
 // something, perhaps for them, or else at this time.
 void HoldDrainedThreadsUntil(platform::Clock::time_point time);
@@ -198,8 +214,11 @@ void ParkThreadsUntil(platform::Clock::time_point time);
 bool IsInsideCall();
 // Of those that have made a call or run a callback.
 bool AnyOtherThread(absl::FunctionRef<bool(ThreadState&)> predicate);
-enum class Stalled : std::uint8_t { kCount, kIgnore };
-bool OthersInside(Stalled stalled);
+// In a wait that only the program can end, by setting a user event.
+bool IsHeldBack(const ThreadState& thread);
+bool AnyOtherIsHeldBack();
+// Whether another thread is in a call or a callback, and is not held back.
+bool OthersInside();
 
 // In a forked child.
 void ForgetOtherThreads();

@@ -5,48 +5,41 @@
 #ifndef CLGUARD_LAYER_SHUTDOWN_LATE_CALLS_H_
 #define CLGUARD_LAYER_SHUTDOWN_LATE_CALLS_H_
 
-#include <memory>
-
 #include "layer/objects/record.h"
+#include "layer/shutdown/gate.h"
 
 namespace clguard::shutdown {
 
 // Starts the watching thread, the first time.
 void WatchLateCalls();
 
-// A wait that cannot end until a user event is set, once something is added.
-// The drain does not wait for it.
-class StalledWait {
+// Spans a call that waits for a point. For as long as a user event holds that
+// back, the drain does not wait for the call.
+class Waiting {
  public:
-  struct Entry;
-
-  explicit StalledWait(const char* call) : call_(call) {}
-  ~StalledWait() {
-    if (entry_ != nullptr) Leave(CL_SUCCESS);
+  Waiting(const char* call, objects::Point point)
+      : thread_(ThisThread()), outer_(thread_.waits_for()) {
+    thread_.waits_in.Set(call);
+    thread_.waits_for.Set(point);
   }
-  StalledWait(const StalledWait&) = delete;
-  StalledWait& operator=(const StalledWait&) = delete;
-
-  // A stalled command, or a stalled or unset event.
-  void Add(objects::Ticket command);
-  void Add(objects::Record& event);
+  ~Waiting() { thread_.waits_for.Set(outer_); }
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
 
   // Takes the driver's status. Some drivers call a cancelled wait a success.
-  cl_int End(cl_int status) {
-    return entry_ != nullptr ? Leave(status) : status;
+  cl_int End(cl_int status) const {
+    return thread_.broken_off ? EndBrokenOff(status) : status;
   }
 
  private:
-  Entry& Enter();
-  cl_int Leave(cl_int status);
+  [[gnu::cold]] cl_int EndBrokenOff(cl_int status) const;
 
-  const char* call_;
-  std::shared_ptr<Entry> entry_;
+  ThreadState& thread_;
+  const objects::Point outer_;
 };
 
-bool AnyStalledWait();
-// In a forked child.
-void ForgetStalledWaits();
+// False only if no other thread and no callback could. Reads /proc.
+[[gnu::cold]] bool OthersCouldSetAnEvent();
 
 }  // namespace clguard::shutdown
 

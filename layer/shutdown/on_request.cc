@@ -2,12 +2,14 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "layer/objects/census.h"
-#include "layer/objects/handle_status.h"
+#include "layer/objects/lookup.h"
 #include "layer/objects/put_off.h"
 #include "layer/shutdown/budget.h"
 #include "layer/shutdown/drain.h"
 #include "layer/shutdown/fork.h"
 #include "layer/shutdown/free.h"
+#include "layer/shutdown/gate.h"
+#include "layer/shutdown/plan.h"
 #include "layer/shutdown/sequence.h"
 #include "layer/shutdown/user_events.h"
 
@@ -17,13 +19,12 @@ namespace {
 using platform::Clock;
 
 const char* Unless(Drained drained) {
-  return drained == Drained::kQuiet ? nullptr
-                                    : ChoosePlan({.budget_spent = true}).reason;
+  return drained == Drained::kQuiet ? nullptr : kBudgetSpent;
 }
 
 // Why this thread cannot wait for OpenCL work, or null.
 const char* WhyNotWait() {
-  if (!objects::MayAct()) return ChoosePlan({.observing = true}).reason;
+  if (!objects::MayAct()) return kOnlyObserves;
   if (IsInsideCall()) return "a callback cannot wait for OpenCL work";
   if (ForkSituation().forked && LostDriverThreads()) {
     return "a forked child has none of the driver's threads";
@@ -75,6 +76,9 @@ const char* ShutDownNow() {
     for (const Stage stage : {Stage::kProgramAlive, Stage::kProgramGone}) {
       if (const char* left = Unless(Drain(stage, deadline))) return left;
     }
+    if (AnyOtherIsHeldBack()) {
+      return "another thread is still waiting for a user event";
+    }
     {
       const OwnVisit visit;
       if (CurrentSettings().leaks) objects::ReportLeaks();
@@ -95,7 +99,7 @@ void OnLoaderGone() {
 bool MayWaitAtUnload() { return WhyNotWait() == nullptr; }
 
 void WaitAtUnload(
-    absl::FunctionRef<bool(const objects::PendingCallback&)> wanted,
+    absl::FunctionRef<bool(const timeline::PendingCallback&)> wanted,
     absl::FunctionRef<bool()> any_running) {
   std::optional<Spending> of_exit;
   if (ExitHasBegun()) of_exit.emplace();
@@ -104,7 +108,7 @@ void WaitAtUnload(
   Clock::time_point last_due = Clock::now();
   platform::WaitUntil(deadline, [&] {
     Due due = Due::kNo;
-    for (const auto& callback : objects::AllCallbacks()) {
+    for (const auto& callback : timeline::AllCallbacks()) {
       if (wanted(*callback)) due = std::max(due, WhenDueUnasked(*callback));
     }
     if (due == Due::kYes) {

@@ -5,7 +5,7 @@
 #define CLGUARD_LAYER_SHUTDOWN_ON_REQUEST_H_
 
 #include "absl/functional/function_ref.h"
-#include "layer/objects/callbacks.h"
+#include "layer/timeline/callbacks.h"
 
 namespace clguard::shutdown {
 
@@ -20,7 +20,7 @@ bool MayWaitAtUnload();
 // Flushes and waits, within the budget, until none of the `wanted` callbacks is
 // due or running. Skips those that a user event holds back.
 void WaitAtUnload(
-    absl::FunctionRef<bool(const objects::PendingCallback&)> wanted,
+    absl::FunctionRef<bool(const timeline::PendingCallback&)> wanted,
     absl::FunctionRef<bool()> any_running);
 
 }  // namespace clguard::shutdown

@@ -1,51 +1,58 @@
-// What exit will do, decided in one place. docs/how-it-works.md shows the same
-// table.
+// What exit will do. A plan starts whole, and a fact can only take abilities
+// away. docs/how-it-works.md shows the same ladder.
 
 #ifndef CLGUARD_LAYER_SHUTDOWN_PLAN_H_
 #define CLGUARD_LAYER_SHUTDOWN_PLAN_H_
 
+#include <algorithm>
+#include <cstdint>
+
 #include "layer/platform/exit/exit_hooks.h"
-#include "layer/shutdown/gate.h"
 
 namespace clguard::shutdown {
 
-// Facts are added as exit goes on, and the plan is then chosen again.
-struct Situation {
-  bool observing = false;
-  // A lock's holder is gone or interrupted, or memory ran out.
-  bool records_unsound = false;
-  bool forked = false;
-  bool inherited_objects = false;
-  // No thread of a driver's was lost in the fork, and the child has used one.
-  bool driver_survived_fork = false;
-  bool inside_call = false;
-  bool inside_loader = false;
-  bool loader_gone = false;
-  bool told_to_abandon = false;
-  bool dead_memory = false;
-  bool compiler_may_be_gone = false;
-  bool budget_spent = false;
-  // The drain's thread is still inside a driver that allows only one.
-  bool synchronous_driver_busy = false;
-  bool no_hooks = false;
-  bool unflushed_work = false;
-  bool stalled_transfer = false;
-  bool unflushed_trifles = false;  // Such as an unmap or a marker.
-  bool told_to_leave_objects = false;
-  bool driver_may_be_running = false;
+// Each also lacks what those before it lack.
+enum class Rung : std::uint8_t {
+  kWhole,
+  kNoFrees,     // Objects are left to the OS.
+  kNoLateWait,  // Nor does it wait for what the program's destructors enqueue.
+  kNoWaits,     // Nor for any work.
+  kNoDriver,    // Retains and releases no longer reach the driver.
 };
 
-struct Plan {
-  const char* reason;  // Why it is not the whole sequence, or null.
-  bool abandons_work;  // Which is a finding.
-  bool drains;         // Step 1.
-  Phase late_calls;    // Step 2.
-  bool waits_again;    // Step 3, for late work,
-  bool frees;          // and then this.
-  platform::HeldHandlers handlers;  // Step 4.
+class Plan {
+ public:
+  // Returns whether that took anything away.
+  bool LowerTo(Rung rung, const char* reason) {
+    if (rung <= rung_) return false;
+    rung_ = rung;
+    reason_ = reason;
+    return true;
+  }
+  void LimitHandlersTo(platform::HeldHandlers most) {
+    handlers_ = std::min(handlers_, most);
+  }
+
+  bool frees() const { return rung_ < Rung::kNoFrees; }
+  bool waits_late() const { return rung_ < Rung::kNoLateWait; }
+  bool waits() const { return rung_ < Rung::kNoWaits; }
+  bool uses_driver() const { return rung_ < Rung::kNoDriver; }
+  // Those of the drivers' handlers and destructors that will run.
+  platform::HeldHandlers handlers() const { return handlers_; }
+  // The first fact that brought it this low. Empty while it is whole.
+  const char* reason() const { return reason_; }
+
+ private:
+  Rung rung_ = Rung::kWhole;
+  platform::HeldHandlers handlers_ = platform::HeldHandlers::kAll;
+  const char* reason_ = "";
 };
 
-Plan ChoosePlan(const Situation& situation);
+// Reasons that the C API gives too.
+inline constexpr const char* kOnlyObserves = "observe mode changes nothing";
+inline constexpr const char* kBudgetSpent =
+    "commands, builds or callbacks were still running when the time budget "
+    "was spent";
 
 }  // namespace clguard::shutdown
 

@@ -6,15 +6,15 @@
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/report/report_files.h"
-#include "layer/shutdown/abandoned_work.h"
 #include "layer/shutdown/budget.h"
 #include "layer/shutdown/destructions.h"
 #include "layer/shutdown/drain.h"
 #include "layer/shutdown/fork.h"
 #include "layer/shutdown/free.h"
-#include "layer/shutdown/hazards.h"
+#include "layer/shutdown/harm.h"
 #include "layer/shutdown/journal.h"
 #include "layer/shutdown/late_calls.h"
+#include "layer/shutdown/left_work.h"
 #include "layer/shutdown/plan.h"
 #include "layer/shutdown/user_events.h"
 #include "layer/shutdown/watchdog.h"
@@ -23,7 +23,10 @@ namespace clguard::shutdown {
 namespace {
 
 using platform::Clock;
+using platform::HeldHandlers;
 using report::Outcome;
+using timeline::AnyQueue;
+using timeline::Queue;
 using namespace std::chrono_literals;
 
 constexpr Duration kLongestHoldAfterDrain = 250ms;
@@ -32,62 +35,103 @@ constexpr Duration kLongestParkAfterEnd = 500ms;
 
 // What step 1 leaves for the later ones, which another thread may run.
 struct Beginning {
-  Situation situation;
+  Plan plan;
   AbandonedWork abandoned;
   Clock::time_point ended;
 };
 constinit std::atomic<const Beginning*> beginning = nullptr;
 constinit std::atomic<bool> ended = false;
 
-// Takes no lock.
-Situation Assess() {
-  const Settings& settings = CurrentSettings();
-  Situation situation = ForkSituation();
-  situation.observing = !objects::MayAct();
-  situation.inside_call = IsInsideCall();
-  situation.loader_gone = history.loader_gone;
-  situation.told_to_abandon = settings.exit == ExitPolicy::kAbandon;
-  situation.told_to_leave_objects = settings.exit == ExitPolicy::kDrain;
-  situation.no_hooks = !platform::HoldsDriversBack();
+// Lowers the plan for work that is then lost, which is a finding.
+void Abandon(Plan& plan, Rung rung, const char* reason) {
+  if (!plan.LowerTo(rung, reason)) return;
+  report::Report({.kind = report::FindingKind::kUnfinishedWork,
+                  .call = "exit",
+                  .what = reason,
+                  .action = "abandoned that work and freed nothing",
+                  .blames_caller = false});
+}
+
+// For when a driver may be half way through a call, or have lost its threads.
+void KeepOut(Plan& plan, const char* reason) {
+  plan.LowerTo(Rung::kNoDriver, reason);
+  plan.LimitHandlersTo(HeldHandlers::kShared);
+}
+
+constexpr const char* kUnsound = "the layer's records cannot be trusted";
+constexpr const char* kInsideCall =
+    "exit began inside an OpenCL call or callback";
+
+// What is known with no lock.
+void Assess(Plan& plan) {
   // A signal handler may have interrupted the layer under one of its locks.
-  if (situation.inside_call && !platform::WaitUntil(Clock::now() + 100ms, [] {
+  if (IsInsideCall() && !platform::WaitUntil(Clock::now() + 100ms, [] {
         return !platform::AnyLockHeld();
       })) {
     DistrustRecords();
   }
-  situation.records_unsound = !RecordsAreSound();
-  return situation;
+  if (!objects::MayAct())
+    return void(plan.LowerTo(Rung::kNoDriver, kOnlyObserves));
+  constexpr const char* kForked = "this is a forked child";
+  const ForkFacts fork = ForkSituation();
+  const ExitPolicy policy = CurrentSettings().exit;
+  if (!RecordsAreSound()) KeepOut(plan, kUnsound);
+  if (fork.inherited_objects) KeepOut(plan, kForked);
+  if (IsInsideCall()) KeepOut(plan, kInsideCall);
+  if (history.loader_gone) plan.LowerTo(Rung::kNoDriver, "the loader is gone");
+  if (policy == ExitPolicy::kAbandon) {
+    plan.LowerTo(Rung::kNoWaits, "CLGUARD_EXIT is abandon");
+  }
+  if (fork.forked) plan.LowerTo(Rung::kNoLateWait, kForked);
+  // A driver's own destructors would join threads that the child has not got.
+  if (fork.forked && !fork.driver_survived) {
+    plan.LimitHandlersTo(HeldHandlers::kShared);
+  }
+  if (policy == ExitPolicy::kDrain) {
+    plan.LowerTo(Rung::kNoFrees, "CLGUARD_EXIT leaves objects to the OS");
+  }
 }
 
-void ReportAbandoned(const Plan& plan) {
-  if (!plan.abandons_work) return;
-  report::Report({.kind = report::FindingKind::kUnfinishedWork,
-                  .call = "exit",
-                  .what = plan.reason,
-                  .action = "abandoned that work and freed nothing",
-                  .blames_caller = false});
+// How the calls of the program's destructors are treated.
+Phase LateCalls(const Plan& plan) {
+  if (!objects::MayAct()) return Phase::kRunning;
+  if (plan.uses_driver()) return Phase::kOutliving;
+  return RecordsAreSound() && ForkSituation().inherited_objects
+             ? Phase::kChildExit
+             : Phase::kBypass;
+}
+
+// Any delay is time for the driver to do it.
+void AvoidHarm(Plan& plan) {
+  if (const std::optional<Harm> harm = FindHarm()) {
+    harm->is_certain ? Abandon(plan, Rung::kNoWaits, harm->what)
+                     : void(plan.LowerTo(Rung::kNoWaits, harm->what));
+  }
 }
 
 // Step 1.
 void DrainAtExit(Beginning& step, bool first) {
   const Spending time;
-  Situation& situation = step.situation;
-  situation.inside_loader = platform::BlocksThreads() ||
-                            (AnyQueueOf(&objects::Traits::needs_live_thread) &&
-                             platform::HoldsLoaderLock());
-  if (!situation.inherited_objects) {
+  Plan& plan = step.plan;
+  if (platform::BlocksThreads() || (AnyQueue([](const Queue& queue) {
+                                      return queue.driver().needs_live_thread;
+                                    }) &&
+                                    platform::HoldsLoaderLock())) {
+    KeepOut(plan, "exit began in a library's constructor or destructor");
+  }
+  if (!ForkSituation().inherited_objects) {
     platform::HoldBackNewDriverModules();
-    DropCallbacksIntoReturnedFrames();
+    DropDeadCallbacks();
   }
-  if (ChoosePlan(situation).late_calls == Phase::kOutliving) {
-    SetPhase(Phase::kDraining);
-    situation.dead_memory = TouchesDeadMemory();
-    situation.compiler_may_be_gone =
-        !first && history.first_launch_pending && UnfinishedCommands() != 0;
+  if (plan.uses_driver()) SetPhase(Phase::kDraining);
+  if (plan.waits()) AvoidHarm(plan);
+  if (!first && history.first_launch_pending && UnfinishedCommands() != 0) {
+    Abandon(plan, Rung::kNoWaits,
+            "a first launch was pending, and without the exit hooks the "
+            "driver's compiler may already be destroyed");
   }
-  const Plan plan = ChoosePlan(situation);
-  if (!plan.drains) {
-    return RecordStep("drain", Outcome::kSkipped, time.start, plan.reason);
+  if (!plan.waits()) {
+    return RecordStep("drain", Outcome::kSkipped, time.start, plan.reason());
   }
   step.abandoned.Survey();
   const std::uint64_t commands = UnfinishedCommands();
@@ -97,48 +141,59 @@ void DrainAtExit(Beginning& step, bool first) {
     return RecordStep("drain", Outcome::kDone, time.start, "", commands);
   }
   step.abandoned = {};
-  situation.inside_call = drained == Drained::kCallbackExited;
-  situation.budget_spent = true;
-  situation.synchronous_driver_busy =
-      AnyQueueOf(&objects::Traits::synchronous, &objects::QueueWork::Busy);
-  RecordStep("drain",
-             situation.inside_call ? Outcome::kSkipped : Outcome::kTimedOut,
-             time.start, ChoosePlan(situation).reason, commands);
+  if (drained == Drained::kCallbackExited) KeepOut(plan, kInsideCall);
+  Abandon(plan, Rung::kNoWaits, kBudgetSpent);
+  // The drain's thread is still inside a driver that allows only one.
+  if (AnyQueue([](const Queue& queue) {
+        return queue.driver().synchronous && queue.Busy();
+      })) {
+    plan.LowerTo(Rung::kNoDriver, kBudgetSpent);
+  }
+  RecordStep(
+      "drain",
+      drained == Drained::kTimedOut ? Outcome::kTimedOut : Outcome::kSkipped,
+      time.start, plan.reason(), commands);
 }
 
-// The waiting part of step 3.
-void WaitForLateWork(Situation& situation, Clock::time_point deadline) {
-  situation.dead_memory = TouchesDeadMemory();
-  if (situation.dead_memory) return;
+// The waiting part of step 3. Returns false if the budget is spent.
+bool WaitForLateWork(Plan& plan, Clock::time_point deadline) {
+  AvoidHarm(plan);
+  if (!plan.waits()) return true;
   // Other threads may be enqueueing until they reach the closed gate.
-  situation.budget_spent = !platform::WaitUntil(
-      deadline, [] { return !OthersInside(Stalled::kIgnore); });
-  if (situation.budget_spent) return;
-  situation.unflushed_work = HasUnflushed(Commands::kThatMatter);
-  situation.unflushed_trifles = HasUnflushed(Commands::kAny);
-  situation.stalled_transfer = StallsUnrelatedTransfer();
-  const bool waits = ChoosePlan(situation).waits_again;
+  if (!platform::WaitUntil(deadline, [] { return !OthersInside(); }))
+    return false;
   for (const objects::Hold& event : UnsetUserEvents()) {
-    waits ? FailUserEvent(*event, "exit")
-          : ReportUnset(*event, "exit", "left that work undone");
+    ReportUnset(*event, "exit", "left that work undone");
   }
-  situation.budget_spent =
-      waits && Drain(Stage::kProgramGone, deadline) != Drained::kQuiet;
+  if (AnyQueue([](const Queue& queue) {
+        return NeedsFlushToFinish(queue) && !queue.HeldBack() &&
+               HasWorkThatMatters(queue);
+      })) {
+    Abandon(plan, Rung::kNoLateWait,
+            "commands were never flushed, and the program is too far gone to "
+            "start them");
+    return true;
+  }
+  if (Drain(Stage::kProgramGone, deadline) != Drained::kQuiet) return false;
+  if (AnyQueue(&Queue::HeldBack) || AnyOtherIsHeldBack()) {
+    plan.LowerTo(Rung::kNoFrees, "an unset user event holds work back");
+  }
+  if (AnyQueue(NeedsFlushToFinish)) {
+    plan.LowerTo(Rung::kNoFrees,
+                 "commands that give no result were never flushed");
+  }
+  return true;
 }
 
 // Step 3.
-void FreeAtExit(Situation& situation) {
+void FreeAtExit(Plan& plan) {
   const Spending time;
-  if (ChoosePlan(situation).waits_again) {
-    WaitForLateWork(situation, time.deadline);
-    ReportAbandoned(ChoosePlan(situation));
-    if (situation.budget_spent) {
-      return RecordStep("free", Outcome::kTimedOut, time.start,
-                        ChoosePlan(situation).reason);
-    }
+  if (plan.waits_late() && !WaitForLateWork(plan, time.deadline)) {
+    Abandon(plan, Rung::kNoWaits, kBudgetSpent);
+    return RecordStep("free", Outcome::kTimedOut, time.start, plan.reason());
   }
-  if (const Plan plan = ChoosePlan(situation); !plan.frees) {
-    return RecordStep("free", Outcome::kSkipped, time.start, plan.reason);
+  if (!plan.frees()) {
+    return RecordStep("free", Outcome::kSkipped, time.start, plan.reason());
   }
   // On a thread of its own, in case a release hangs. It stops a little early,
   // so that running out of time does not cost the driver its destructors.
@@ -158,37 +213,38 @@ void FreeAtExit(Situation& situation) {
 // Step 4.
 void RunHeldHandlers(const Plan& plan, int status) {
   const Clock::time_point start = Clock::now();
-  const bool all = plan.handlers == platform::HeldHandlers::kAll;
-  if (plan.handlers == platform::HeldHandlers::kStreams) {
-    platform::RunHeldHandlers(plan.handlers);
+  const bool all = plan.handlers() == HeldHandlers::kAll;
+  if (plan.handlers() == HeldHandlers::kStreams) {
+    platform::RunHeldHandlers(plan.handlers());
   } else {
     report::WriteReport();  // In case they crash.
     const Watchdog watchdog(status);
-    platform::RunHeldHandlers(plan.handlers);
+    platform::RunHeldHandlers(plan.handlers());
   }
   RecordStep("driver-destructors", all ? Outcome::kDone : Outcome::kSkipped,
-             start, all || !plan.reason ? "" : plan.reason);
+             start, all ? "" : plan.reason());
 }
 
 // Steps 3 to 5.
-void Finish(Situation situation, int status) {
+void Finish(Plan plan, int status) {
   // With nothing held back, the driver is gone or going by now.
   const bool holds_back = platform::HoldsAnythingBack();
   if (holds_back) SetPhase(Phase::kClosed);
-  FreeAtExit(situation);
+  FreeAtExit(plan);
   if (!holds_back) {
     for (const char* step : {"driver-destructors", "absorb"}) {
-      RecordStep(step, Outcome::kSkipped, Clock::now(),
-                 ChoosePlan(situation).reason);
+      RecordStep(step, Outcome::kSkipped, Clock::now(), plan.reason());
     }
     return;
   }
-  if (!situation.inherited_objects) {
+  if (!ForkSituation().inherited_objects) {
     const Spending time;
-    situation.driver_may_be_running =
-        DriverMayBeRunning(std::min(time.deadline, time.start + kPatience));
+    // Nothing may be pulled from under running work.
+    if (DriverMayBeRunning(std::min(time.deadline, time.start + kPatience))) {
+      plan.LimitHandlersTo(HeldHandlers::kStreams);
+    }
   }
-  RunHeldHandlers(ChoosePlan(situation), status);
+  RunHeldHandlers(plan, status);
   RecordStep("absorb", Outcome::kDone, Clock::now());
   ParkThreadsUntil(Clock::now() +
                    std::min(Spending::Left(), kLongestParkAfterEnd));
@@ -208,29 +264,32 @@ void OnSecondExit() {
 void OnExitBegan(bool first) {
   if (!BeginExit()) return OnSecondExit();
   platform::StopWaitingForReaders();
-  Situation situation = Assess();
+  Plan plan;
+  Assess(plan);
   const auto begin = [&] {
-    auto* const step = new Beginning{situation, {}, {}};
+    auto* const step = new Beginning{plan, {}, {}};
     report::SetListener(nullptr, nullptr);
-    if (!situation.observing) {
+    if (objects::MayAct()) {
       DrainAtExit(*step, first);
-      ReportAbandoned(ChoosePlan(step->situation));
-    } else if (!situation.forked) {
+    } else if (!ForkSituation().forked) {
       step->abandoned.Survey();
-      step->abandoned.Report("left it to the driver");
+      step->abandoned.Report();
     }
     step->ended = Clock::now();
-    situation = step->situation;
+    plan = step->plan;
     beginning = step;
     // On Windows, this is then the last that the layer hears of the exit.
     if (!CurrentSettings().hooks) report::WriteReport();
   };
-  situation.records_unsound = !RecordsAreSound() || !report::IgnoringOom(begin);
+  if (!RecordsAreSound() || !report::IgnoringOom(begin))
+    KeepOut(plan, kUnsound);
   HoldDrainedThreadsUntil(Clock::now() +
                           std::min(Spending::Left(), kLongestHoldAfterDrain));
-  const Phase next = ChoosePlan(situation).late_calls;
+  const Phase next = LateCalls(plan);
   if (!ChangePhase(Phase::kDraining, next)) ChangePhase(Phase::kRunning, next);
-  if (next == Phase::kOutliving && AnyStalledWait()) WatchLateCalls();
+  if (next == Phase::kOutliving && AnyOtherIsHeldBack()) {
+    WatchLateCalls();
+  }
 }
 
 void OnDriverGoing() {
@@ -245,31 +304,31 @@ int OnProgramEnded(int status) {
   if (ended.exchange(true)) return status;
   JoinExit();
   MuteCallbacks();
-  const Situation now = Assess();
   const Beginning* const step = beginning;
-  Situation situation = step != nullptr ? step->situation : now;
-  situation.inside_call |= now.inside_call;
-  situation.no_hooks = now.no_hooks;
+  Plan plan = step != nullptr ? step->plan : Plan();
+  Assess(plan);
+  if (step == nullptr && objects::MayAct()) KeepOut(plan, kUnsound);
+  if (!platform::HoldsDriversBack()) {
+    plan.LowerTo(Rung::kNoLateWait, "the exit hooks are not in place");
+  }
+  const bool forked = ForkSituation().forked;
   const auto finish = [&] {
-    const Settings& settings = CurrentSettings();
     if (report::IsReportWanted()) FreezeCensus();
-    if (settings.leaks && !situation.forked) objects::ReportLeaks();
-    if (situation.observing) return;
-    if (step != nullptr) step->abandoned.Report("waited for it to finish");
+    if (CurrentSettings().leaks && !forked) objects::ReportLeaks();
+    if (!objects::MayAct()) return;
+    if (step != nullptr) step->abandoned.Report();
     RecordStep(
         "outlive",
         platform::HoldsAnythingBack() ? Outcome::kDone : Outcome::kSkipped,
         step != nullptr ? step->ended : Clock::now());
-    Finish(situation, status);
+    Finish(plan, status);
   };
-  situation.records_unsound |= step == nullptr && !situation.inside_call;
-  if (!now.records_unsound && report::IgnoringOom(finish))
-    return Conclude(status);
+  const bool sound = RecordsAreSound();
+  if (sound && report::IgnoringOom(finish)) return Conclude(status);
   // With no way to tell whether the driver is idle, unless it has no threads.
-  situation.records_unsound = true;
-  situation.driver_may_be_running = !situation.forked;
-  platform::RunHeldHandlers(ChoosePlan(situation).handlers);
-  return now.records_unsound ? status : Conclude(status);
+  plan.LimitHandlersTo(forked ? HeldHandlers::kShared : HeldHandlers::kStreams);
+  platform::RunHeldHandlers(plan.handlers());
+  return sound ? Conclude(status) : status;
 }
 
 }  // namespace clguard::shutdown

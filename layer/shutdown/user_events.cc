@@ -1,7 +1,7 @@
 #include "layer/shutdown/user_events.h"
 
-#include "layer/objects/stalls.h"
 #include "layer/report/finding.h"
+#include "layer/timeline/events.h"
 
 namespace clguard::shutdown {
 
@@ -9,15 +9,7 @@ using objects::Hold;
 using objects::Record;
 
 std::vector<Hold> UnsetUserEvents() {
-  std::vector<Hold> events;
-  if (objects::CreatedCount(objects::Type::kUserEvent) == 0) return events;
-  objects::ForEachRecord([&](Record& record) {
-    if (record.Load().life == objects::Life::kHeld &&
-        objects::IsUnsetUserEvent(record) && record.Has(objects::kAwaited)) {
-      if (Hold event{&record}) events.push_back(std::move(event));
-    }
-  });
-  return events;
+  return timeline::UserEventsOf(timeline::AwaitedGates());
 }
 
 void ReportUnset(const Record& event, const char* call, const char* action) {
@@ -33,12 +25,13 @@ void ReportUnset(const Record& event, const char* call, const char* action) {
 }
 
 void FailUserEvent(Record& event, const char* call) {
-  if (!objects::IsUnsetUserEvent(event)) return;
+  if (!timeline::IsUnsetUserEvent(event)) return;
   ReportUnset(event, call, "failed it, which cancels that work");
   // Completing it instead would run the work against memory that may be gone.
+  event.Mark(objects::kFailed);
   objects::own.clSetUserEventStatus(objects::HandleOf<cl_event>(event),
                                     CL_INVALID_OPERATION);
-  NoteUserEventSet(event, CL_INVALID_OPERATION);
+  timeline::NoteStatus(&event, CL_INVALID_OPERATION);
 }
 
 }  // namespace clguard::shutdown

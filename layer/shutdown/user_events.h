@@ -1,5 +1,5 @@
-// Unset user events hold work back for ever. The layer fails them, but only
-// when the program has had its chance to set them.
+// Unset user events hold work back for ever. The layer fails one only to end a
+// wait that nothing else could, or on request: some drivers crash at that.
 
 #ifndef CLGUARD_LAYER_SHUTDOWN_USER_EVENTS_H_
 #define CLGUARD_LAYER_SHUTDOWN_USER_EVENTS_H_

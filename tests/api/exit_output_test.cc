@@ -49,14 +49,6 @@ void LeaveRunningWork() {
   OK(clFlush(late->session.queue));
 }
 
-void WriteAfterAGate(const void* source, cl_uint gates) {
-  cl_event gate = late->session.UserEvent();
-  late->session.Marker(gate);
-  OK(clEnqueueWriteBuffer(late->session.queue, late->buffer, CL_FALSE, 0, 4,
-                          source, gates, gates != 0 ? &gate : nullptr,
-                          nullptr));
-}
-
 struct Ending {
   const char* name;
   void (*end)();
@@ -102,11 +94,13 @@ constexpr Ending kEndings[] = {
      [] {
        void* source = mmap(nullptr, 1 << 20, PROT_READ,
                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-       WriteAfterAGate(source, 1);
+       OK(clEnqueueWriteBuffer(late->session.queue, late->buffer, CL_FALSE, 0,
+                               4, source, 0, nullptr, nullptr));
        OK(munmap(source, 1 << 20));
      },
-     "no longer exists"},
-    {"StalledTransfer", [] { WriteAfterAGate(kSource, 0); }, "queued behind"},
+     "no longer exists", "FAKECL_NAME", "Clover"},
+    {"UnsetUserEvent", [] { late->session.Marker(late->session.UserEvent()); },
+     "holds work back"},
     {"UnflushedWork",
      [] { late->action = [] { late->session.SlowFill(late->buffer, 0); }; },
      "too far gone", "FAKECL_NAME", "Clover"},
@@ -170,7 +164,7 @@ TEST(FullStderr, DoesNotHoldUpExit) {
     s.SlowFill(s.Buffer(), 0);
     s.Marker(s.UserEvent());
   });
-  EXPECT_TRUE(result.Rescued("unset-user-event:1"));
+  EXPECT_TRUE(result.Exited(0, "unset-user-event:1"));
 }
 
 void BuildAndLaunch() { late->session.SlowFill(late->buffer, 0); }

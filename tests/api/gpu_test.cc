@@ -124,7 +124,7 @@ TEST(GpuHabits, AContextEndsWhenACallbackReleasesItsLastEvent) {
 
 TEST(GpuHabits, NothingIsAskedAboutAReadWhoseTargetIsGone) {
   const Result result = RunProgram(ReadIntoUnmappedMemory, GpuHabits());
-  EXPECT_TRUE(result.Exited(0, "unfinished-work:1"));
+  EXPECT_TRUE(result.Exited(0, "free-in-use:1 unfinished-work:1"));
   EXPECT_EQ(result.Count("call clGetEventInfo") + result.Count("submit"), 0);
 }
 

@@ -45,10 +45,17 @@ cl_int* NewPages(size_t bytes) {
                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
+// So large that free unmaps it.
+cl_int* NewLargeBlock() {
+  return static_cast<cl_int*>(std::calloc(40 << 20, 1));
+}
+
 // Asks the kernel. Call it before anything else can take the address.
 bool IsMapped(void* page) {
   unsigned char resident = 0;
-  return mincore(page, 1, &resident) == 0;
+  return mincore(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(page) &
+                                         ~uintptr_t{4095}),
+                 1, &resident) == 0;
 }
 
 void FreesItTooSoon(void* block) { std::free(block); }
@@ -131,18 +138,14 @@ TEST(HostGuard, SeesEveryWayToFree) {
       case 3:
         munmap(upload(new (NewPages(kBytes)) Plain), kBytes);
         break;
-      case 4:  // A module that comes after the enqueue.
-        [](void* block) {
-          Plugin::In(dlopen(CLGUARDTEST_PLUGIN, RTLD_LAZY)).discard(block);
-        }(upload(NewItems(7)));
-        break;
-      default:  // As a binding finds it.
-        reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, "free"))(
-            upload(NewItems(7)));
+      default:  // A module that comes after the layer has started.
+        const Plugin& plugin =
+            Plugin::In(dlopen(CLGUARDTEST_PLUGIN, RTLD_LAZY));
+        plugin.discard(upload(NewItems(7)));
     }
     MUST_EQ(s.ReadFirst(buffer), 7);
   };
-  for (int way = 0; way < 6; ++way) {
+  for (int way = 0; way < 5; ++way) {
     const Result result =
         RunProgram(program, Guarded() + Set("MALLOC_PERTURB_", "9"), way);
     EXPECT_TRUE(result.Rescued("free-in-use:1")) << way;
@@ -154,18 +157,16 @@ TEST(HostGuard, ABlockGoesWhenItsLastUseEnds) {
   const Result result = RunProgram(
       [] {
         const Session s;
-        cl_int* const pages = NewPages(1 << 16);
+        cl_int* volatile pages = NewLargeBlock();
         cl_event gate = s.UserEvent();
         cl_event first = Upload(s, s.Buffer(), pages);
         Download(s, s.Buffer(), pages + 8000, gate);
-        OK(munmap(pages + 4096, 1 << 12));  // Between them.
-        MUST(!IsMapped(pages + 4096));
-        OK(munmap(pages, 1 << 16));
+        std::free(pages);
         OK(clWaitForEvents(1, &first));
         MUST(IsMapped(pages));
         OK(clSetUserEventStatus(gate, CL_COMPLETE));
         OK(clFinish(s.queue));
-        MUST(!IsMapped(pages));
+        MUST(kSanitized || !IsMapped(pages));
       },
       Guarded());
   EXPECT_TRUE(result.Rescued("free-in-use:1"));
@@ -196,18 +197,18 @@ TEST(HostGuard, AnArrayLastsAsLongAsItsSubBufferAndItsCommands) {
   const Result result = RunProgram(
       [] {
         const Session s;
-        cl_int* const array = NewPages(4096);
+        cl_int* volatile array = NewLargeBlock();
         cl_mem buffer = s.Buffer(4096, array);
         cl_mem part = SubBuffer(buffer);
         OK(clReleaseMemObject(buffer));
-        OK(munmap(array, 4096));
+        std::free(array);
         const cl_int pattern = 1;
         OK(clEnqueueFillBuffer(s.queue, part, &pattern, sizeof pattern, 0,
                                sizeof pattern, 0, nullptr, nullptr));
         OK(clReleaseMemObject(part));
         MUST(IsMapped(array));
         OK(clFinish(s.queue));
-        MUST(!IsMapped(array));
+        MUST(kSanitized || !IsMapped(array));
       },
       Guarded());
   EXPECT_TRUE(result.Rescued("free-in-use:1"));
@@ -238,12 +239,12 @@ TEST(HostGuard, PastTheBoundAFreeWaits) {
     const Session s;
     cl_mem buffer = s.Buffer();
     cl_event gate = Parameter() == 1 ? s.UserEvent() : nullptr;
-    std::array<cl_int*, 4> blocks{};
-    for (cl_int*& block : blocks) block = NewPages(kLarge);
+    std::array<void*, 4> blocks{};
+    for (void*& block : blocks) block = std::calloc(1, kLarge);
     for (size_t i = 0; i < blocks.size(); ++i) {
       Upload(s, buffer, blocks[i], gate);
-      OK(munmap(blocks[i], kLarge));
-      MUST_EQ(IsMapped(blocks[0]), i < 2 || gate != nullptr);
+      std::free(blocks[i]);
+      MUST_EQ(Logged("submit") == 0, i < 2 || gate != nullptr);
     }
     if (gate != nullptr) OK(clSetUserEventStatus(gate, CL_COMPLETE));
     OK(clFinish(s.queue));

@@ -72,9 +72,9 @@ TEST(Sequence, FreesChildrenFirst) {
     s.Sampler();
     clCreateKernel(s.Program(), "fill", nullptr);
     s.CommandBuffer();
-    s.Marker(s.UserEvent());
+    s.UserEvent();
   });
-  EXPECT_TRUE(result.Rescued("unset-user-event:1"));
+  EXPECT_TRUE(result.Quiet());
   // The layer's markers are events too, so the user event stands for them.
   Result late = result;
   late.log.erase(late.log.begin(),
@@ -82,11 +82,10 @@ TEST(Sequence, FreesChildrenFirst) {
                               [](const std::string& line) {
                                 return line.starts_with("create user-event");
                               }));
-  EXPECT_TRUE(
-      late.InOrder({"set user-event", "free mapping", "free command-buffer",
-                    "free user-event", "free kernel", "free program",
-                    "free sampler", "free sub-buffer", "free buffer",
-                    "free svm", "free queue", "free context", "exit runtime"}));
+  EXPECT_TRUE(late.InOrder(
+      {"free mapping", "free command-buffer", "free user-event", "free kernel",
+       "free program", "free sampler", "free sub-buffer", "free buffer",
+       "free svm", "free queue", "free context", "exit runtime"}));
   EXPECT_TRUE(
       late.InOrder({"call clReleaseCommandBufferKHR", "call clReleaseKernel",
                     "call clReleaseProgram", "call clReleaseSampler",
@@ -198,22 +197,24 @@ TEST(Sequence, FreeingRunsNoCallbackOfTheProgram) {
         s.Buffer(), [](cl_mem, void*) { Mark("buffer"); }, nullptr));
     OK(clSetProgramReleaseCallback(
         s.Program(), [](cl_program, void*) { Mark("program"); }, nullptr));
-    OK(clSetEventCallback(s.Marker(s.UserEvent()), CL_COMPLETE, MarkCallback,
-                          nullptr));
   });
-  EXPECT_TRUE(result.Rescued("unset-user-event:1"));
+  EXPECT_TRUE(result.Quiet());
   EXPECT_EQ(result.Count("mark"), 0);
 }
 
 TEST(Sequence, FreeingWaitsForTheCallbackOfACancelledCommand) {
   const Result result = RunProgram(
       [] {
-        const Session s;
-        OK(clSetEventCallback(s.Marker(s.UserEvent()), CL_COMPLETE,
-                              MarkCallback, nullptr));
+        static cl_event gate = nullptr;
+        const Session& s =
+            StartWithHandler([] { OK(clSetUserEventStatus(gate, -1)); });
+        gate = s.UserEvent();
+        OK(clSetEventCallback(
+            s.Marker(gate), CL_COMPLETE, [](cl_event, cl_int, void*) {},
+            nullptr));
       },
       Set("FAKECL_CALLBACK_MS", "10"));
-  EXPECT_TRUE(result.Rescued("unset-user-event:1"));
+  EXPECT_TRUE(result.Quiet());
   EXPECT_EQ(result.Count("mark"), 0);
 }
 
@@ -540,7 +541,7 @@ TEST(UserEvents, AHandlerMayStillSetOne) {
   EXPECT_TRUE(result.Rescued(""));
 }
 
-TEST(UserEvents, OneThatNobodySetsIsFailedAfterTheHandlers) {
+TEST(UserEvents, OneThatNobodySetsIsNamedAndLeft) {
   const Result result = RunProgram(
       [] {
         GateWork(MarkHandler);
@@ -551,8 +552,9 @@ TEST(UserEvents, OneThatNobodySetsIsFailedAfterTheHandlers) {
         OK(clReleaseEvent(late_event));
       },
       Budget("inf"));
-  EXPECT_TRUE(result.Rescued("unset-user-event:1"));
-  EXPECT_TRUE(result.InOrder({"mark handler", "set user-event", "free queue"}));
+  EXPECT_TRUE(result.Exited(0, "unset-user-event:1"));
+  EXPECT_TRUE(result.InOrder({"mark handler", "exit runtime"}));
+  EXPECT_EQ(result.Count("set user-event"), 0);
   EXPECT_EQ(result.Count("run slow_fill"), 0);
 }
 
@@ -564,7 +566,7 @@ TEST(UserEvents, WorkBesideGatedWorkIsDrained) {
     s.queue = s.Queue();
     s.SlowFill(s.Buffer(), 30);
   });
-  EXPECT_TRUE(result.Rescued("unset-user-event:1"));
+  EXPECT_TRUE(result.Exited(0, "unset-user-event:1"));
   EXPECT_EQ(result.Count("run slow_fill"), 2);
   EXPECT_TRUE(result.InOrder({"run slow_fill", "mark handler"}));
 }

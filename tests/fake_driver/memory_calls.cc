@@ -434,14 +434,18 @@ void FreePointer(const void* pointer) {
   DropReference(allocation);
 }
 
-void Free(Call&, cl_context, void* pointer) { FreePointer(pointer); }
-
 void BlockingFree(Call& call, cl_context, void* pointer) {
   if (pointer == nullptr) return;
   const Allocation* allocation = AllocationAt(pointer);
   for (cl_command_queue queue : State().busy_queues) Flush(queue);
   WaitUntil(call, [=] { return allocation->holds == 0; });
   FreePointer(pointer);
+}
+
+void Free(Call& call, cl_context context, void* pointer) {
+  if (!Has(Quirk::kReleaseWaits)) return FreePointer(pointer);
+  RequireOwnThread(call);
+  BlockingFree(call, context, pointer);
 }
 
 void SubmitFree(Call& call, cl_command_queue queue, cl_uint count, void** list,

@@ -227,6 +227,7 @@ struct _cl_command_queue : fakecl::Typed<CL_INVALID_COMMAND_QUEUE> {
   cl_command_queue_properties properties = 0;
   std::list<std::shared_ptr<fakecl::Command>> commands;
   int batched = 0;
+  bool last_has_failed = false;
 };
 
 struct _cl_mem : fakecl::Typed<CL_INVALID_MEM_OBJECT> {

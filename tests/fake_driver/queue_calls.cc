@@ -50,7 +50,9 @@ void SetQueueProperty(Call&, cl_command_queue queue,
       (queue->properties & ~properties) | (enable ? properties : 0);
 }
 
-void ReleaseQueue(Call&, cl_command_queue queue) {
+void ReleaseQueue(Call& call, cl_command_queue queue) {
+  if (Has(Quirk::kReleaseWaits) && queue->references == 1)
+    AwaitQueue(call, queue);
   if (!Has(Bug::kReleaseDoesNotFlush)) Flush(queue);
   DropReference(queue);
 }
@@ -81,6 +83,7 @@ void Finish(Call& call, cl_command_queue queue) {
   const bool early = Has(Quirk::kEarlyFinish) && !Flush(queue);
   FlushQueue(call, queue);
   if (early || queue->commands.empty()) return;
+  if (Has(Quirk::kFailsAhead)) return AwaitQueue(call, queue);
   Submit(call, CL_COMMAND_MARKER, {}, CL_TRUE);
 }
 

@@ -13,11 +13,13 @@ struct Command {
   std::vector<cl_event> wait_list;
   std::vector<Link> objects;
   Work work;
+  bool skips_ahead = false;
 };
 
 namespace {
 
 constexpr int kWorkers = 4;
+thread_local bool is_drivers_thread = false;
 
 bool Failed(const Command& command) {
   return std::any_of(command.wait_list.begin(), command.wait_list.end(),
@@ -37,6 +39,11 @@ std::shared_ptr<Command> NextCommand() {
   for (cl_command_queue queue : State().busy_queues) {
     const bool in_order =
         (queue->properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0;
+    for (const auto& command : queue->commands) {
+      if (!Has(Quirk::kFailsAhead)) break;
+      if ((command->skips_ahead || Failed(*command)) && CanStart(*command))
+        return command;
+    }
     for (const auto& command : queue->commands) {
       const bool barrier = command->type == CL_COMMAND_BARRIER;
       const bool follows_all = command->wait_list.empty() &&
@@ -87,6 +94,8 @@ void Execute(const std::shared_ptr<Command>& command, Lock& lock) {
   Advance(*command,
           failed ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : CL_COMPLETE);
   if (command->event != nullptr) Unlink({command->event, 0, true});
+  queue->last_has_failed =
+      command == queue->commands.back() && (failed || command->skips_ahead);
   queue->commands.erase(
       std::find(queue->commands.begin(), queue->commands.end(), command));
   if (queue->commands.empty()) std::erase(State().busy_queues, queue);
@@ -108,6 +117,7 @@ void StopIfTornDown(Lock& lock) {
 }
 
 void RunWorker() {
+  is_drivers_thread = true;
   for (Lock lock(State().mutex);; Bury(lock)) {
     StopIfTornDown(lock);
     if (RunFirst(State().builds, lock)) continue;
@@ -122,6 +132,7 @@ void RunWorker() {
 }
 
 void RunCallbacks() {
+  is_drivers_thread = true;
   for (Lock lock(State().mutex);; Bury(lock)) {
     StopIfTornDown(lock);
     if (State().callbacks.empty()) {
@@ -173,6 +184,8 @@ void Submit(Call& call, cl_command_type type, Work work, cl_bool blocking) {
   command->type = type;
   command->wait_list = call.wait_list;
   command->work = std::move(work);
+  command->skips_ahead =
+      std::exchange(queue->last_has_failed, false) && type == CL_COMMAND_MARKER;
   ++queue->holds;
   for (Object* object : call.objects) {
     const bool dropped =
@@ -233,6 +246,10 @@ void SetStatus(cl_event event, cl_int status) {
   (status == CL_RUNNING ? event->started : event->ended) = Nanoseconds();
   const auto due = event->callbacks.lower_bound(status);
   for (auto entry = due; entry != event->callbacks.end(); ++entry) {
+    if (status < 0 && Has(Quirk::kDropsCallbacks)) {
+      Unlink({event, 0, true});
+      continue;
+    }
     PostCallback([event, callback = entry->second,
                   reported = status < 0 ? status : entry->first](Lock& lock) {
       Unlocked(lock, [&] { callback(reported); });
@@ -266,6 +283,17 @@ void WaitUntil(Call& call, const std::function<bool()>& done) {
     State().waiting_calls.Wait(call.lock);
   }
   for (const Link& link : held) Unlink(link);
+}
+
+void RequireOwnThread(const Call& call) {
+  if (is_drivers_thread)
+    Die(std::string(call.name) + " blocks a driver's thread");
+}
+
+void AwaitQueue(Call& call, cl_command_queue queue) {
+  RequireOwnThread(call);
+  Flush(queue);
+  WaitUntil(call, [&] { return queue->commands.empty(); });
 }
 
 void Sleep(Lock& lock, uint64_t microseconds) {

@@ -28,6 +28,10 @@ void SubmitInert(Call& call) {
 bool Flush(cl_command_queue queue);
 void SetStatus(cl_event event, cl_int status);
 void WaitUntil(Call& call, const std::function<bool()>& done);
+// Aborts on a thread of the driver's, which must not wait.
+void RequireOwnThread(const Call& call);
+// Flushes it, and waits until it is empty.
+void AwaitQueue(Call& call, cl_command_queue queue);
 void Sleep(Lock& lock, uint64_t microseconds);
 cl_ulong Nanoseconds();
 

@@ -66,14 +66,28 @@ Settings Settings::FromEnvironment() {
   settings.exit_message = Text("FAKECL_EXIT_MESSAGE");
   settings.exit_file = Text("FAKECL_EXIT_FILE");
   settings.log = Text("FAKECL_LOG");
-  settings.quirks = Flags(
-      "FAKECL_QUIRK",
-      {"eager", "early-finish", "total-counts", "no-arg-info",
-       "same-sub-devices", "kernel-keeps-arguments", "late-destructors",
-       "inline-builds", "context-drops-sub-device", "hang-at-exit", "batches",
-       "status-flushes", "destructors-wait", "events-keep-objects",
-       "cancelled-wait-succeeds", "window-closes-at-exit", "hang-in-release",
-       "one-thread", "early-write"});
+  settings.quirks = Flags("FAKECL_QUIRK", {"eager",
+                                           "early-finish",
+                                           "total-counts",
+                                           "no-arg-info",
+                                           "same-sub-devices",
+                                           "kernel-keeps-arguments",
+                                           "late-destructors",
+                                           "inline-builds",
+                                           "context-drops-sub-device",
+                                           "hang-at-exit",
+                                           "batches",
+                                           "status-flushes",
+                                           "destructors-wait",
+                                           "events-keep-objects",
+                                           "cancelled-wait-succeeds",
+                                           "window-closes-at-exit",
+                                           "hang-in-release",
+                                           "one-thread",
+                                           "early-write",
+                                           "release-waits",
+                                           "fails-ahead",
+                                           "drops-callbacks"});
   settings.bugs =
       Flags("FAKECL_BUG",
             {"child-does-not-keep-parent", "release-does-not-flush",

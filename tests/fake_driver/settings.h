@@ -91,6 +91,13 @@ enum class Quirk {
   kHangInRelease,          // Releasing a sampler never returns.
   kOneThread,   // A buffer's query aborts on any but the loading thread.
   kEarlyWrite,  // A blocking write only copies its source (Intel CPU).
+  // A queue's last release and a free of SVM wait for the work, and abort on
+  // one of the driver's own threads (AMD, NEO).
+  kReleaseWaits,
+  // A cancelled command ends ahead of earlier ones, and a marker after it waits
+  // for none of those. clFinish waits until the queue is empty (PoCL).
+  kFailsAhead,
+  kDropsCallbacks,  // Those of an event that has failed never come (PoCL 3.1).
 };
 
 enum class Bug {

@@ -4,9 +4,10 @@
    flush takes the place of a queue's release that does not.
 2. A last release may come later, while the specification keeps the object
    alive anyway: `is_kept_anyway`.
-3. That of a small plain buffer that a kernel's argument names, or of a queue
-   that a query returned, may be put off, within bounds: `may_be_put_off`. A
-   call that lacked memory may be repeated once they are released.
+3. That of a small memory object or a sampler that a kernel's argument names, or
+   of an idle queue that a query returned, may be put off, within bounds:
+   `may_be_put_off`. Of a busy one, that of its last marker is. A call that
+   lacked memory may be repeated once they are released.
 4. Queries may be added, but not for a command's status: `may_add_query`.
 5. An event or a marker may be added: `may_add_event`, `may_add_marker`.
 6. Some drivers have an exception of their own: `Traits`.
@@ -55,14 +56,18 @@ def is_kept_anyway(it: Object, traits: Traits) -> bool:
 
 def may_be_put_off(it: Object) -> bool:
     if isinstance(it, Memory):
-        return it.arguments > 0 and it.plain_size is not None and it.plain_size <= LARGEST_PUT_OFF
+        size = it.base.plain_size
+        return (it.arguments > 0 and it.plain_size is not None and size is not None
+                and size <= LARGEST_PUT_OFF)
+    if isinstance(it, Event):
+        return it.stands_for_queue
     return isinstance(it, Queue) and it.borrowed
 
 
 def too_much_put_off(objects: set[Object]) -> str | None:
     if sum(it.plain_size or 0 for it in objects if isinstance(it, Memory)) > MOST_BYTES_PUT_OFF:
         return f"the releases of more than {MOST_BYTES_PUT_OFF >> 20} MiB are put off"
-    if sum(isinstance(it, Queue) for it in objects) > MOST_QUEUES_PUT_OFF:
+    if sum(isinstance(it, Queue | Event) for it in objects) > MOST_QUEUES_PUT_OFF:
         return f"the releases of more than {MOST_QUEUES_PUT_OFF} queues are put off"
     return None
 

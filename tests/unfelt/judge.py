@@ -251,7 +251,9 @@ class Judge:
             return exceptions.may_add_query(call, inside.call if inside else None)
         if isinstance(subject, Event) and call.name == "clSetEventCallback":
             allowed, subject.may_get_callback = subject.may_get_callback, False
-            return allowed
+            return allowed and subject.command is not None and subject.command.queue.count == 0
+        if isinstance(subject, Event) and call.is_retain:
+            return subject.stands_for_queue
         if inside and not inside.passed_on and exceptions.is_probe(call, inside.call, self.model):
             allowed, inside.probed = not inside.probed, True
             return allowed
@@ -328,7 +330,8 @@ class Judge:
         for event in made:
             assert isinstance(event, Event)
             event.command, command.event = command, event
-            event.may_get_callback = frame.is_last_marker
+            event.may_get_callback = not frame.is_programs
+            event.stands_for_queue = frame.is_last_marker and queue.borrowed
 
     def note_effect(self, call: Call, inside: ProgramFrame, made: list[Object]) -> None:
         subject = inside.subject

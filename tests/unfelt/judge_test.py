@@ -202,6 +202,12 @@ class WrittenTraces(unittest.TestCase):
                      program(release, marked, callback))
         held_back = plain(GATED) + program(release, FLUSH)
         self.allowed(held_back, program(OPEN_GATE, driver(OPEN_GATE), marked))
+        self.refused("added clSetEventCallback", plain(launch()),
+                     program(GATED, MARKER, callback, driver(GATED)))
+        kept = [*MARKER, *callback, *driver("clRetainEvent event=7"), *driver(release)]
+        self.refused("added clRetainEvent", plain(launch()), program(release, kept))
+        self.allowed(plain(launch()), plain("clGetEventInfo event=1 11d0 8 99 _", "0 answer=a"),
+                     program(release, kept))
         self.refused("release of a queue", held_back, plain(OPEN_GATE))
 
     def test_a_drivers_exception_is_for_it_alone(self) -> None:

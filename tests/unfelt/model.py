@@ -25,9 +25,15 @@ class Object:
 
 @dataclass(eq=False)
 class Memory(Object):
-    plain_size: int | None = None  # None unless it is a plain buffer.
+    """Also a sampler."""
+
+    plain_size: int | None = None  # None if its end can be seen. 0 if the trace does not say.
     on_svm: bool = False
     arguments: int = 0  # Of live kernels, that name it.
+
+    @property
+    def base(self) -> Memory:
+        return next((it.base for it in self.parents if isinstance(it, Memory)), self)
 
 
 @dataclass(eq=False)
@@ -49,7 +55,8 @@ class Event(Object):
     command: Command | None = None
     unset: bool = False  # Of a user event.
     holds_back: set[Queue] = field(default_factory=set)
-    may_get_callback: bool = False  # Of the marker at a queue's last release.
+    may_get_callback: bool = False  # Of a layer's marker, from a queue's last release on.
+    stands_for_queue: bool = False  # Of the last marker of one that a query returned.
 
 
 @dataclass(eq=False)
@@ -102,8 +109,9 @@ class Model:
     def buffer_argument(self, call: Call) -> Memory | None:
         if call.name != "clSetKernelArg":
             return None
-        found = self.objects.get(call.arguments[3].replace("value=", "mem="))
-        return found if isinstance(found, Memory) and found.driver_count > 0 else None
+        found = (self.objects.get(call.arguments[3].replace("value=", f"{kind}="))
+                 for kind in ("mem", "sampler"))
+        return next((it for it in found if isinstance(it, Memory) and it.driver_count > 0), None)
 
     def looks_released(self, value: str) -> bool:
         """Whether a kernel argument's bytes equal a handle that the program has released."""
@@ -178,13 +186,16 @@ class Model:
                     kernel.bind(index, memory)
                 kernel.svm = set(source.svm)
             return kernel
+        if kind == "sampler":
+            return Memory(handle, plain_size=0)
         if kind != "mem":
             return Object(handle)
         flags_at = 2 if call.name.endswith("WithProperties") else 1
         plain = not call.number(flags_at) & USE_HOST_PTR and (
-            call.name == "clCreateBuffer" or "property=0" in call.arguments)
+            flags_at == 1 or "property=0" in call.arguments or call.arguments[1] == "0")
+        size = call.number(flags_at + 1) if call.name.startswith("clCreateBuffer") else 0
         return Memory(handle, on_svm=self._reaches_svm(call, self.named(call.arguments)),
-                      plain_size=call.number(flags_at + 1) if plain else None)
+                      plain_size=size if plain else None)
 
     def add_reference(self, it: Object) -> None:
         """Notes a retain that reached the driver."""

@@ -1,6 +1,7 @@
-add_executable(unit_test exit_list_test.cc ranges_test.cc scripts_test.cc unit_test.cc
+add_executable(unit_test exit_list_test.cc plan_test.cc ranges_test.cc scripts_test.cc timeline_test.cc
+               unit_test.cc
                ${PROJECT_SOURCE_DIR}/layer/tools/scripts/reducer.cc)
-target_link_libraries(unit_test PRIVATE clguard_objects clguard_scripts GTest::gtest_main)
+target_link_libraries(unit_test PRIVATE clguard_timeline clguard_scripts GTest::gtest_main)
 target_compile_definitions(unit_test PRIVATE CLGUARDTEST_DOCS="${PROJECT_SOURCE_DIR}/docs")
 target_compile_options(unit_test PRIVATE -O0)
 clguard_compile_as_one(unit_test)

@@ -6,8 +6,8 @@
 #include <deque>
 #include <random>
 
-#include "layer/objects/range_index.h"
 #include "layer/platform/hooks/address_filter.h"
+#include "layer/timeline/range_index.h"
 
 namespace clguard {
 namespace {
@@ -29,7 +29,7 @@ Range RandomRange(std::mt19937& random) {
 TEST(Ranges, TheIndexAndTheFilterAgreeWithAList) {
   static constinit platform::AddressFilter filter;
   filter.Reserve();
-  objects::RangeIndex<Range> index;
+  timeline::RangeIndex<Range> index;
   std::deque<Range> list;
   std::mt19937 random(1);
   for (int round = 0; round < 3000; ++round) {

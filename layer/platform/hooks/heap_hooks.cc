@@ -31,14 +31,23 @@ constinit thread_local AllocationLog* current_log CLGUARD_FAST_TLS = nullptr;
   return IsDetaching() ? nullptr : current_log;
 }
 
+[[gnu::always_inline]] inline void Offer(const FreeCall& call) {
+  if (call.block == nullptr || IsDetaching()) return call();
+  free_taker.load(std::memory_order_relaxed)(call.block, call.second,
+                                             call.third, call.function);
+}
+
+[[gnu::noinline]] void LogAndOffer(void* block, Word second, Word third,
+                                   FreeCall::Function* function) {
+  if (AllocationLog* log = ActiveLog())
+    log->Remove(reinterpret_cast<Address>(block));
+  Offer({function, block, second, third});
+}
+
 [[gnu::always_inline]] inline void OfferOrFree(const FreeCall& call) {
-  if (AllocationLog* log = ActiveLog()) {
-    log->Remove(reinterpret_cast<Address>(call.block));
-  }
-  if (call.block == nullptr || IsDetaching() ||
-      !free_taker.load(std::memory_order_relaxed)(call)) {
-    call();
-  }
+  open_logs.load(std::memory_order_relaxed) == 0
+      ? Offer(call)
+      : LogAndOffer(call.block, call.second, call.third, call.function);
 }
 
 struct FreeHook {

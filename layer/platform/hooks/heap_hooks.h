@@ -32,9 +32,10 @@ struct FreeCall {
   std::uintptr_t third;
 };
 
-// Hears of every free in the module, on any thread. Returns true if it will
-// make the call itself.
-using FreeTaker = bool (*)(const FreeCall& call);
+// Hears of every free in the module, on any thread, and makes the call then or
+// later. It takes a FreeCall's fields, in the registers that they came in.
+using FreeTaker = void (*)(void* block, std::uintptr_t second,
+                           std::uintptr_t third, FreeCall::Function* function);
 
 // There is one taker per process. Returns false if the module at `address`
 // imports no function that frees.

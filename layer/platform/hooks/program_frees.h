@@ -1,7 +1,10 @@
-// Hears of the frees of every module, for CLGUARD_HOST_MEMORY=guard.
+// Hears of the program's frees, from the first command that needs its memory.
 
 #ifndef CLGUARD_LAYER_PLATFORM_HOOKS_PROGRAM_FREES_H_
 #define CLGUARD_LAYER_PLATFORM_HOOKS_PROGRAM_FREES_H_
+
+#include <optional>
+#include <string>
 
 #include "layer/platform/hooks/address_filter.h"
 #include "layer/platform/hooks/heap_hooks.h"
@@ -18,17 +21,27 @@ struct FreeEvents {
   // Returns true if the block must stay as it is. The program then gets a copy,
   // and `freeing` hears of the original.
   bool (*resizing)(const char* name, HeapBlock block);
+  // That cannot be put off, as the program may map the address again.
+  void (*unmapping)(const char* name, HeapBlock pages);
 };
 
-// Returns false if there was nothing to redirect. Takes the OS loader's lock.
-bool HookProgramFrees(const FreeEvents& events);
+// kThorough reads more code, and looks for new modules at every WatchFrees.
+enum class Watch : bool { kLight, kThorough };
 
-#if defined(_WIN32)
-// Extends that to the modules that were loaded since. Cheap if there are none.
-void HookNewModules();
-#else
-inline void HookNewModules() {}
-#endif
+// Changes nothing yet. Takes the OS loader's lock, so it is for start-up.
+void PrepareToWatchFrees(const FreeEvents& events, Watch watch);
+
+// Redirects the modules' calls, if that has been prepared. Cheap after the
+// first time.
+void WatchFrees();
+// Extends that, if it has begun, to the modules that were loaded since.
+void WatchFreesOfNewModules();
+
+// A module of the program's that could have freed a block unheard, if any.
+std::optional<std::string> UnwatchedFreer();
+
+// False if it lies in a module, a file's mapping or nowhere.
+bool MayBeHeap(const void* address);
 
 }  // namespace clguard::platform
 

@@ -32,21 +32,20 @@ class ABSL_LOCKABLE alignas(64) Lock {
 #define CLGUARD_LOCKS(LOCK) \
   LOCK(root_devices, 0)     \
   LOCK(put_off, 1)          \
-  LOCK(stalls, 2)           \
-  LOCK(queues, 3)           \
+  LOCK(queues, 2)           \
+  LOCK(timeline, 3)         \
   LOCK(blocks, 4)           \
   LOCK(table, 5)            \
   LOCK(allocations, 6)      \
   LOCK(mappings, 7)         \
   LOCK(callbacks, 8)        \
   LOCK(plugins, 9)          \
-  LOCK(waits, 10)           \
-  LOCK(sites, 11)           \
-  LOCK(findings, 12)        \
-  LOCK(stacks, 13)          \
-  LOCK(journal, 14)         \
-  LOCK(patches, 15)         \
-  LOCK(host_uses, 16)
+  LOCK(sites, 10)           \
+  LOCK(findings, 11)        \
+  LOCK(stacks, 12)          \
+  LOCK(journal, 13)         \
+  LOCK(patches, 14)         \
+  LOCK(host_uses, 15)
 
 namespace locks {
 #define CLGUARD_DEFINE_LOCK(name, rank) inline constinit Lock name(rank);

@@ -1,16 +1,20 @@
-// A slot that the dynamic loader has filled is redirected like a driver's. For
-// lazy slots and later modules, the function's entry in its library's symbol
-// table is changed instead: the loader then binds them to the hook itself,
-// before any constructor runs.
+// Only slots that are called through are redirected, so `free` stays equal to
+// itself and dlsym gives what it always did.
 
 #include "layer/platform/hooks/program_frees.h"
 
+#include <algorithm>
 #include <cerrno>
+#include <cinttypes>
+#include <cstdio>
 #include <cstring>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_split.h"
+#include "layer/platform/hooks/linux/call_slots.h"
 #include "layer/platform/hooks/linux/patch.h"
+#include "layer/platform/os/process.h"
 
 namespace clguard::platform {
 namespace {
@@ -44,6 +48,10 @@ struct Original {
 };
 constinit std::array<Original, std::size(kFreers)> originals{};
 constinit FreeEvents free_events{};
+constinit Relaxed<Watch> depth;
+constinit Relaxed<bool> allocator_is_libc;
+constinit std::atomic<bool> prepared = false;
+constinit std::atomic<std::uint64_t> modules_watched = 0;
 
 [[gnu::noinline]] void OfferFree(const Freer& freer, std::size_t size,
                                  FreeCall call) {
@@ -93,20 +101,20 @@ void* ProgramResize(void* block, std::size_t size) {
   return copy;
 }
 
-// A mapping can be cut anywhere, so the filter of first bytes is no use here.
 template <std::size_t kIndex>
 int ProgramUnmap(void* start, std::size_t size) {
-  const FreeCall call{originals[kIndex].function(), start, size, 0};
   const auto address = reinterpret_cast<Address>(start);
   if (!addresses_in_use.IsEmpty() && size != 0 && address % PageSize() == 0) {
     const absl::Cleanup keep_errno = [saved = errno] { errno = saved; };
     const std::size_t pages = (size + PageSize() - 1) & ~(PageSize() - 1);
-    if (free_events.freeing(kFreers[kIndex].name, {address, pages}, call)) {
-      return 0;
+    // A mapping can be cut anywhere, and the filter knows only first bytes.
+    if (depth() == Watch::kThorough || pages > (std::size_t{1} << 32) ||
+        addresses_in_use.MayHold(address, pages)) {
+      free_events.unmapping(kFreers[kIndex].name, {address, pages});
     }
   }
   return reinterpret_cast<int (*)(void*, std::size_t)>(
-      reinterpret_cast<void*>(call.function))(start, size);
+      reinterpret_cast<void*>(originals[kIndex].function()))(start, size);
 }
 
 template <std::size_t kIndex>
@@ -120,73 +128,152 @@ Address FreerHook() {
   }
 }
 
-struct Hooked {
-  const char* symbol;
-  Address function;
-  Address hook;
-};
+Address HookAt(std::size_t index) {
+  return []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::array{FreerHook<kIndex>()...};
+  }
+  (std::make_index_sequence<std::size(kFreers)>())[index];
+}
 
-// Changes the definition that new modules would be bound to.
-std::optional<Hooked> HookDefinition(std::size_t index, Address hook) {
-  const char* const symbol = kFreers[index].symbol;
-  const auto function = reinterpret_cast<Address>(GlobalFunction(symbol));
-  std::optional<Hooked> hooked;
-  ForEachImage([&](const ElfImage& image) {
-    if (!image.Contains(function)) return true;
-    // Their operator delete calls free, which knows the block's size.
-    Address* const word = image.NameStartsWith({"libstdc++", "libc++"})
-                              ? nullptr
-                              : image.ExportWord(symbol);
-    if (word == nullptr) return false;
-    originals[index].function.Set(
-        reinterpret_cast<FreeCall::Function*>(function));
-    originals[index].usable_size.Set(reinterpret_cast<std::size_t (*)(void*)>(
-        image.Export("malloc_usable_size")));
-    hooked = {symbol, function, hook};
-    Patch patch;
-    patch.Add(image, word, hook - image.base());
-    const Guard guard(locks::patches);
-    patch.Apply();
-    return false;
+Address OriginalAt(std::size_t index) {
+  return reinterpret_cast<Address>(originals[index].function());
+}
+
+bool IsCxxRuntime(const ElfImage& image) {
+  return image.NameStartsWith({"libstdc++", "libc++"});
+}
+
+// One that may own what the program gives to OpenCL.
+bool IsClient(const ElfImage& image) {
+  const auto is_opencl = [](const std::string& name) {
+    return name.starts_with("libOpenCL.");
+  };
+  return image.path().empty() || IsCxxRuntime(image) ||
+         image.path().find(".cpython-") != std::string_view::npos ||
+         std::ranges::any_of(image.Needed(), is_opencl);
+}
+
+// The layer's own frees concern no command, and the allocator unmaps pages
+// under locks that the hook would need.
+bool IsExempt(const ElfImage& image) {
+  return image.Contains(HookAt(0)) || image.Contains(OriginalAt(0));
+}
+
+// Whether the slot leads to the function, or will once it is bound.
+bool LeadsTo(const ElfImage& image, Address* slot, std::size_t index) {
+  const Address value = std::atomic_ref(*slot).load();
+  return value == OriginalAt(index) || image.Contains(value);
+}
+
+void WatchModule(const ElfImage& image) {
+  const bool is_client = IsClient(image);
+  Patch patch;
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    if (OriginalAt(i) == 0) continue;
+    const std::vector<Address*> slots =
+        is_client || depth() == Watch::kThorough
+            ? CallSlots(image, kFreers[i].symbol)
+            : image.LinkageSlots(kFreers[i].symbol);
+    for (Address* slot : slots) {
+      // With RTLD_DEEPBIND, it would pass over an allocator of the program's.
+      const bool is_sure = is_client || allocator_is_libc() ||
+                           std::atomic_ref(*slot).load() == OriginalAt(i);
+      if (is_sure && LeadsTo(image, slot, i)) patch.Add(image, slot, HookAt(i));
+    }
+  }
+  const Guard guard(locks::patches);
+  if (IsRelocated(image)) patch.Apply();
+}
+
+bool FreesUnheard(const ElfImage& image) {
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    if (OriginalAt(i) == 0 || kFreers[i].does == Does::kUnmap) continue;
+    const auto leads_there = [&](Address* slot) {
+      return LeadsTo(image, slot, i);
+    };
+    if (std::ranges::any_of(image.ImportSlots(kFreers[i].symbol),
+                            leads_there)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void WatchNewModules() {
+  const std::uint64_t loaded = ModulesEverLoaded();
+  if (modules_watched.exchange(loaded) == loaded) return;
+  ForEachImage([](const ElfImage& image) {
+    if (!IsExempt(image)) WatchModule(image);
+    return true;
   });
-  return hooked;
 }
 
 }  // namespace
 
-bool HookProgramFrees(const FreeEvents& events) {
+void PrepareToWatchFrees(const FreeEvents& events, Watch watch) {
   free_events = events;
-  const auto hooks = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return std::array{FreerHook<kIndex>()...};
+  depth.Set(watch);
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    void* const function = GlobalFunction(kFreers[i].symbol);
+    ForEachImage([&](const ElfImage& image) {
+      if (!image.Contains(reinterpret_cast<Address>(function))) return true;
+      // Their operator delete calls free, which knows the block's size.
+      if (IsCxxRuntime(image)) return false;
+      originals[i].function.Set(
+          reinterpret_cast<FreeCall::Function*>(function));
+      originals[i].usable_size.Set(reinterpret_cast<std::size_t (*)(void*)>(
+          image.Export("malloc_usable_size")));
+      if (i == 0) allocator_is_libc.Set(image.NameStartsWith({"libc.", "ld-"}));
+      return false;
+    });
   }
-  (std::make_index_sequence<std::size(kFreers)>());
-  std::vector<Hooked> all;
-  for (std::size_t i = 0; i < hooks.size(); ++i) {
-    if (const auto hooked = HookDefinition(i, hooks[i])) all.push_back(*hooked);
+  prepared = OriginalAt(0) != 0;
+}
+
+void WatchFrees() {
+  if (prepared && (modules_watched == 0 || depth() == Watch::kThorough)) {
+    WatchNewModules();
   }
-  bool any = false;
+}
+
+void WatchFreesOfNewModules() {
+  if (modules_watched != 0) WatchNewModules();
+}
+
+std::optional<std::string> UnwatchedFreer() {
+  std::optional<std::string> found;
   ForEachImage([&](const ElfImage& image) {
-    // The layer's own frees concern no command, and the allocator unmaps pages
-    // under locks that the hook would need.
-    const bool allocates =
-        image.Contains(reinterpret_cast<Address>(originals[0].function()));
-    if (image.Contains(hooks[0])) return true;
-    Patch patch;
-    for (const Hooked& each : all) {
-      for (Address* slot : image.ImportSlots(each.symbol)) {
-        const Address value = std::atomic_ref(*slot).load();
-        if (allocates && image.Contains(value)) {
-          patch.Add(image, slot, each.function);
-        } else if (!allocates && value == each.function) {
-          patch.Add(image, slot, each.hook);
-        }
-      }
-    }
-    const Guard guard(locks::patches);
-    any |= IsRelocated(image) && patch.Apply();
-    return true;
+    // An allocator's calls from its own module go through no slot.
+    const bool unheard =
+        !prepared ||
+        (image.Contains(OriginalAt(0))
+             ? IsClient(image) || !originals[0].usable_size()
+             : !IsExempt(image) && IsClient(image) && FreesUnheard(image));
+    if (unheard) found = image.path().empty() ? "the program" : image.path();
+    return !unheard;
   });
-  return any && !all.empty();
+  return found;
+}
+
+bool MayBeHeap(const void* address) {
+  const auto value = reinterpret_cast<Address>(address);
+  if (ModuleAt(value)) return false;
+  std::string maps;
+  if (ReadFile("/proc/self/maps", maps, 64 << 20)) return true;
+  for (const absl::string_view text : absl::StrSplit(maps, '\n')) {
+    const std::string line(text);
+    Address start = 0;
+    Address end = 0;
+    std::uint64_t inode = 0;
+    // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
+    if (std::sscanf(line.c_str(),
+                    "%" SCNxPTR "-%" SCNxPTR " %*s %*s %*s %" SCNu64, &start,
+                    &end, &inode) == 3 &&
+        value >= start && value < end) {
+      return inode == 0 && !line.ends_with("[stack]");
+    }
+  }
+  return false;
 }
 
 }  // namespace clguard::platform

@@ -17,6 +17,7 @@ namespace {
 
 constinit FreeEvents free_events{};  // Set before any hook can run.
 constinit std::atomic<std::uint64_t> modules_hooked = 0;
+constinit std::atomic<bool> any_hooked = false;
 
 // A C runtime's heap lasts. Another private one may be gone before a late free.
 enum class Heaps : bool { kOfProcess, kAll };
@@ -98,18 +99,30 @@ bool HookAllModules() {
 
 }  // namespace
 
-bool HookProgramFrees(const FreeEvents& events) {
+void PrepareToWatchFrees(const FreeEvents& events, Watch /*watch*/) {
   free_events = events;
-  modules_hooked = ModulesEverLoaded();
-  return HookAllModules();
 }
 
-void HookNewModules() {
+void WatchFrees() {
   const std::uint64_t loaded = ModulesEverLoaded();
   if (free_events.freeing != nullptr &&
-      modules_hooked.exchange(loaded) != loaded) {
-    HookAllModules();
+      modules_hooked.exchange(loaded) != loaded && HookAllModules()) {
+    any_hooked = true;
   }
+}
+
+void WatchFreesOfNewModules() {
+  if (any_hooked) WatchFrees();
+}
+
+std::optional<std::string> UnwatchedFreer() {
+  return any_hooked ? std::nullopt : std::optional<std::string>("the program");
+}
+
+bool MayBeHeap(const void* address) {
+  MEMORY_BASIC_INFORMATION region{};
+  VirtualQuery(address, &region, sizeof region);
+  return region.State == MEM_COMMIT && region.Type == MEM_PRIVATE;
 }
 
 }  // namespace clguard::platform

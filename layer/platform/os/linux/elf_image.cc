@@ -60,6 +60,17 @@ std::pair<Address, Address> ElfImage::Extent() const {
   return extent;
 }
 
+std::vector<std::pair<Address, Address>> ElfImage::Code() const {
+  std::vector<std::pair<Address, Address>> segments;
+  for (const auto& header : headers_) {
+    if (header.p_type == PT_LOAD && (~header.p_flags & (PF_R | PF_X)) == 0) {
+      const Address start = base_ + header.p_vaddr;
+      segments.emplace_back(start, start + header.p_filesz);
+    }
+  }
+  return segments;
+}
+
 // A module that was built with AddressSanitizer has poison between its
 // constants. So this keeps clear of the functions that the sanitizer checks.
 [[gnu::no_sanitize_address]] void ElfImage::ForEachText(
@@ -263,8 +274,19 @@ void ElfImage::FindSlots(std::span<const Relocation> relocations,
   }
 }
 
-std::vector<Address*> ElfImage::ImportSlots(std::string_view name) const {
+std::vector<Address*> ElfImage::LinkageSlots(std::string_view name) const {
   std::vector<Address*> slots;
+  const auto search = [&]<class Relocation>(const Relocation* first) {
+    FindSlots(std::span(first, Value(DT_PLTRELSZ) / sizeof(Relocation)), name,
+              slots);
+  };
+  Value(DT_PLTREL) == DT_RELA ? search(Pointer<ElfW(Rela)>(DT_JMPREL))
+                              : search(Pointer<ElfW(Rel)>(DT_JMPREL));
+  return slots;
+}
+
+std::vector<Address*> ElfImage::ImportSlots(std::string_view name) const {
+  std::vector<Address*> slots = LinkageSlots(name);
   // Relative relocations come first and name no symbol.
   const auto search = [&]<class Relocation>(const Relocation* first,
                                             Address bytes, Address relative) {
@@ -273,11 +295,6 @@ std::vector<Address*> ElfImage::ImportSlots(std::string_view name) const {
   };
   search(Pointer<ElfW(Rela)>(DT_RELA), Value(DT_RELASZ), Value(DT_RELACOUNT));
   search(Pointer<ElfW(Rel)>(DT_REL), Value(DT_RELSZ), Value(DT_RELCOUNT));
-  if (Value(DT_PLTREL) == DT_RELA) {
-    search(Pointer<ElfW(Rela)>(DT_JMPREL), Value(DT_PLTRELSZ), 0);
-  } else {
-    search(Pointer<ElfW(Rel)>(DT_JMPREL), Value(DT_PLTRELSZ), 0);
-  }
   return slots;
 }
 

@@ -30,6 +30,8 @@ class ElfImage {
   bool Contains(Address address) const;
   // Its lowest address, and the one after its highest.
   std::pair<Address, Address> Extent() const;
+  // The same for each executable segment that can be read.
+  std::vector<std::pair<Address, Address>> Code() const;
   // Each null-terminated string that contains `part`, in its read-only
   // segments. The code is left out if it has one of its own.
   void ForEachText(std::string_view part,
@@ -59,6 +61,8 @@ class ElfImage {
 
   // The words through which the module reaches the imported function `name`.
   std::vector<Address*> ImportSlots(std::string_view name) const;
+  // Those of them that only the procedure linkage table reads.
+  std::vector<Address*> LinkageSlots(std::string_view name) const;
   // The words through which it reaches functions that it exports itself, of
   // names that start with `prefix` and a capital, and those functions.
   std::vector<std::pair<Address*, Address>> OwnSlots(

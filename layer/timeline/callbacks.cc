@@ -1,11 +1,12 @@
-#include "layer/objects/callbacks.h"
+#include "layer/timeline/callbacks.h"
 
 #include <unordered_map>
 
 #include "layer/platform/os/lock.h"
 #include "layer/platform/os/threads.h"
+#include "layer/timeline/events.h"
 
-namespace clguard::objects {
+namespace clguard::timeline {
 namespace {
 
 using platform::Guard;
@@ -19,11 +20,38 @@ constinit CallbackId last_id ABSL_GUARDED_BY(locks::callbacks) = 0;
 constinit std::atomic<platform::ThreadId> watcher = 0;
 constinit std::atomic<bool> destroyed_elsewhere = false;
 
+// A driver destroys an event without calling what is optional. One may be on
+// its way even then, so it gets until the next sweep.
+bool IsLost(PendingCallback& callback) {
+  const Record* const event = callback.subject.get();
+  return callback.trigger == PendingCallback::Trigger::kEvent &&
+         (event == nullptr || event->Load().life > objects::Life::kReleased) &&
+         callback.IsOptional() && callback.seemed_lost.exchange(true);
+}
+
 }  // namespace
 
+bool PendingCallback::IsOptional() const {
+  const Record* const event = subject.get();
+  if (!on_completion || (event != nullptr && event->Has(objects::kFailed))) {
+    return true;
+  }
+  if (event != nullptr && event->Has(objects::kComplete)) return false;
+  return !command() || MayFail(command());
+}
+
 CallbackId AddCallback(std::shared_ptr<PendingCallback> callback) {
+  static constinit std::size_t next_sweep = 0;
+  std::vector<std::shared_ptr<PendingCallback>> lost;
   const Guard guard(locks::callbacks);
   if (registry == nullptr) registry = new Registry;
+  if (last_id >= next_sweep) {
+    lost.reserve(registry->size());
+    std::erase_if(*registry, [&](const auto& entry) {
+      return IsLost(*entry.second) && lost.emplace_back(entry.second);
+    });
+    next_sweep = last_id + registry->size() / 4 + 1024;
+  }
   // Makes room first: if that throws, the callback dies outside the lock.
   (*registry)[++last_id].swap(callback);
   return last_id;
@@ -79,4 +107,4 @@ void NoteDestruction() {
 
 bool DestroyedOnAnotherThread() { return destroyed_elsewhere; }
 
-}  // namespace clguard::objects
+}  // namespace clguard::timeline

@@ -2,16 +2,17 @@
 // number in place of a pointer, so a call that comes late, or twice, finds
 // nothing.
 
-#ifndef CLGUARD_LAYER_OBJECTS_CALLBACKS_H_
-#define CLGUARD_LAYER_OBJECTS_CALLBACKS_H_
+#ifndef CLGUARD_LAYER_TIMELINE_CALLBACKS_H_
+#define CLGUARD_LAYER_TIMELINE_CALLBACKS_H_
 
 #include <cstdint>
 #include <memory>
 #include <vector>
 
-#include "layer/objects/lifetime.h"
+#include "layer/timeline/host_uses.h"
+#include "layer/timeline/late_hold.h"
 
-namespace clguard::objects {
+namespace clguard::timeline {
 
 using CallbackId = std::uintptr_t;
 
@@ -26,13 +27,22 @@ struct PendingCallback {
 
   virtual ~PendingCallback() = default;
 
+  // Whether the driver need never call: the event has failed, is a user event
+  // that is unset, or may skip the status that was asked for.
+  bool IsOptional() const;
+
   std::atomic<Trigger> trigger = Trigger::kNone;
+  void* function = nullptr;
   void* data = nullptr;
-  HostUse data_use;
-  std::atomic<bool> data_is_gone = false;
-  WeakRef subject;
-  Hold hold;  // On the subject, for those that receive a usable handle.
-  Relaxed<Ticket> command;  // That it comes with, or after.
+  std::shared_ptr<HostUse> data_use;
+  // Why exit must not let it run, if so.
+  std::atomic<const char*> hazard = nullptr;
+  objects::WeakRef subject;
+  LateHold hold;  // On the program that is being built.
+  // That it comes with, or after.
+  platform::Relaxed<Point> command;
+  bool on_completion = true;
+  std::atomic<bool> seemed_lost = false;  // At the last sweep.
 };
 
 // Throws std::bad_alloc. Never returns 0.
@@ -48,7 +58,7 @@ std::shared_ptr<PendingCallback> TakeCallback(CallbackId id);
 void CancelCallback(CallbackId id);
 
 // Cancels a callback when an object's details go.
-struct CallbackOwner : Details {
+struct CallbackOwner : objects::Details {
   explicit CallbackOwner(CallbackId callback) : id(callback) {}
   ~CallbackOwner() override { CancelCallback(id); }
   const CallbackId id;
@@ -66,6 +76,6 @@ bool DestroyedOnAnotherThread();
 // The callback that this thread is running.
 inline constinit thread_local const PendingCallback* running_callback = nullptr;
 
-}  // namespace clguard::objects
+}  // namespace clguard::timeline
 
-#endif  // CLGUARD_LAYER_OBJECTS_CALLBACKS_H_
+#endif  // CLGUARD_LAYER_TIMELINE_CALLBACKS_H_

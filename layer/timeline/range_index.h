@@ -1,7 +1,7 @@
 // Finds the ranges of addresses that overlap another.
 
-#ifndef CLGUARD_LAYER_OBJECTS_RANGE_INDEX_H_
-#define CLGUARD_LAYER_OBJECTS_RANGE_INDEX_H_
+#ifndef CLGUARD_LAYER_TIMELINE_RANGE_INDEX_H_
+#define CLGUARD_LAYER_TIMELINE_RANGE_INDEX_H_
 
 #include <bit>
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 #include "layer/platform/os/modules.h"
 
-namespace clguard::objects {
+namespace clguard::timeline {
 
 // Ranges are sorted by the order of their length and then by their start, so
 // within one order a search knows how far back to begin. Nothing here frees
@@ -59,6 +59,6 @@ class RangeIndex {
   std::set<Key> keys_;
 };
 
-}  // namespace clguard::objects
+}  // namespace clguard::timeline
 
-#endif  // CLGUARD_LAYER_OBJECTS_RANGE_INDEX_H_
+#endif  // CLGUARD_LAYER_TIMELINE_RANGE_INDEX_H_
