@@ -8,6 +8,7 @@
 #include "layer/objects/sites.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
+#include "layer/shutdown/drain.h"
 #include "layer/shutdown/late_calls.h"
 #include "layer/timeline/events.h"
 
@@ -67,19 +68,19 @@ void PutOffInPlaceOf(Record& queue, const timeline::SharedEvent& marker) {
   queue.Mark(objects::kKeptByDriver);
 }
 
-// Waits as the release would, for as long as someone could end that wait.
-bool ReleaseWouldHang(timeline::Queue& queue) {
-  if (!queue.driver().release_waits || !queue.HeldBack() ||
-      !objects::MayAct()) {
-    return false;
-  }
-  // Its callbacks run only inside the release.
-  if (queue.driver().synchronous) return !shutdown::OthersCouldSetAnEvent();
-  FlushForRelease(queue);
-  platform::WaitUntil(platform::Clock::time_point::max(), [&] {
-    return !queue.HeldBack() || !shutdown::OthersCouldSetAnEvent();
-  });
-  return queue.HeldBack();
+// A driver's thread that is awake looks like one of the program's, so those get
+// a moment to fall asleep.
+bool ReleaseCouldHang(const timeline::Queue& queue) {
+  const auto patience = queue.driver().synchronous
+                            ? std::chrono::milliseconds(0)
+                            : shutdown::kPatience;
+  return queue.driver().release_waits && objects::MayAct() &&
+         platform::WaitUntil(platform::Clock::now() + patience,
+                             [&] {
+                               return !queue.HeldBack() ||
+                                      !shutdown::OthersCouldSetAnEvent();
+                             }) &&
+         queue.HeldBack();
 }
 
 // On some drivers the last release waits for the queue's work, and the program
@@ -99,7 +100,7 @@ void SettleQueue(Hold last, timeline::Queue& queue) {
                                queue.At(Point::kLastNumber));
   if (!was_busy) {
     ConsiderPuttingOff(*last);
-  } else if (ReleaseWouldHang(queue)) {
+  } else if (ReleaseCouldHang(queue)) {
     queue.PutOffRelease();
   }
   const bool goes = last->Load().holds == 1;

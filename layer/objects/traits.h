@@ -23,6 +23,8 @@ struct Traits {
   // It frees the event of a failed command while still using it, unless someone
   // has a reference.
   bool frees_failed_events = false;
+  // It crashes if a command fails twice while a marker before it is unfinished.
+  bool marker_traps_failures = false;
   // A queue's last release is known to wait for its work, and so for any user
   // event. Another driver's may too.
   bool release_waits = false;
@@ -54,7 +56,8 @@ inline constexpr TraitsRow kTraitsTable[] = {
       .release_waits = true,
       .synchronous = true,
       .needs_live_thread = true}},
-    {"Intel(R) OpenCL", {.write_returns_early = true}},
+    {"Intel(R) OpenCL",
+     {.write_returns_early = true, .marker_traps_failures = true}},
     {"Intel(R) OpenCL HD Graphics", {.release_waits = true}},
     {"Intel(R) OpenCL Graphics", {.release_waits = true}},
     {"AMD Accelerated Parallel Processing", {.release_waits = true}},

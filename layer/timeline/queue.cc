@@ -11,6 +11,17 @@ using platform::Guard;
 
 constinit std::atomic<Point::LaneId> next_to_reuse = 0;
 
+// In order, it does a marker's job.
+cl_event EnqueueNothing(cl_command_queue queue, const objects::Driver&) {
+  struct Kernel {
+    static void CL_CALLBACK Run(void*) {}
+  };
+  cl_event event = nullptr;
+  own.clEnqueueNativeKernel(queue, Kernel::Run, nullptr, 0, 0, nullptr, nullptr,
+                            0, nullptr, &event);
+  return event;
+}
+
 }  // namespace
 
 SharedEvent OwnEvent(cl_event event) {
@@ -116,9 +127,10 @@ void Queue::Flush() {
   if (driver().synchronous) Observe(last, Evidence::kFinished);
 }
 
-Queue::Marker Queue::Mark(Links links) {
+Queue::Marker Queue::Mark(Links links,
+                          decltype(objects::EnqueueMarker)* enqueue) {
   const std::uint64_t seen = submitted();
-  SharedEvent event = OwnEvent(EnqueueMarker(handle(), driver()));
+  SharedEvent event = OwnEvent(enqueue(handle(), driver()));
   if (event == nullptr) return {};
   links.follows_all = true;
   return {Submit(*this, seen, links), std::move(event)};
@@ -144,7 +156,9 @@ void Queue::MarkBeforeGate(Links& placeholder) {
   Links links;
   const auto keeper = std::make_shared<Keeper>(*this, Kept::kMarker);
   links.uses.push_back(keeper);
-  Marker marker = Mark(std::move(links));
+  const bool is_native = driver().marker_traps_failures && in_order();
+  Marker marker = Mark(std::move(links),
+                       is_native ? EnqueueNothing : objects::EnqueueMarker);
   if (marker.event == nullptr) return;
   Store({Kept::kMarker, marker.point.number()}, std::move(marker.event));
   placeholder.uses.push_back(

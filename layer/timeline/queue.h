@@ -63,7 +63,8 @@ class Queue : public Lane {
     Point point;
     SharedEvent event;
   };
-  Marker Mark(Links links = {});
+  Marker Mark(Links links = {}, decltype(objects::EnqueueMarker)* enqueue =
+                                    objects::EnqueueMarker);
   // Waits for all commands so far. None may be held back.
   void Finish();
   // Before a command that a user event will hold back, whose `placeholder` this

@@ -164,6 +164,21 @@ TEST(Progress, ACommandThatMayFailGetsNoEvent) {
   }
 }
 
+// That driver also crashes if a marker comes before such a command.
+TEST(Progress, OnIntelsCpuDriverNoMarkerComesBeforeAGate) {
+  const Result result = RunProgram(
+      [] {
+        const Session s;
+        cl_mem buffer = s.Buffer();
+        s.SlowFill(buffer, 20);
+        s.SlowFill(buffer, 0, s.UserEvent());
+      },
+      Set("FAKECL_NAME", "Intel(R) OpenCL"));
+  EXPECT_TRUE(result.Exited(0, "unset-user-event:1"));
+  EXPECT_EQ(result.Count("run slow_fill"), 1);
+  EXPECT_EQ(result.Count("call clEnqueueMarker"), 0);
+}
+
 TEST(Progress, GatesOnAQueueOutOfOrderShareOneMarker) {
   const Result result = RunProgram([] {
     Session s;

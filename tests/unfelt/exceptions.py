@@ -32,11 +32,13 @@ class Traits:
     keeps_sub_devices: bool = False
     marker_before_finish: bool = False
     flush_runs_work: bool = False
+    native_kernel_for_marker: bool = False
 
 
 TRAITS = {
     "pocl": Traits(keeps_sub_devices=True),
     "pocl7": Traits(keeps_sub_devices=True),
+    "intel": Traits(native_kernel_for_marker=True),
     "rusticl": Traits(marker_before_finish=True),
     "oclgrind": Traits(flush_runs_work=True),
 }

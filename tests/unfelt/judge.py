@@ -259,7 +259,9 @@ class Judge:
             return allowed
         if not isinstance(subject, Queue):
             return False
-        if call.name in MARKERS and not self.model.named(call.arguments[1:]):
+        is_marker = call.name in MARKERS or (self.traits.native_kernel_for_marker
+                                             and call.name == "clEnqueueNativeKernel")
+        if is_marker and not self.model.named(call.arguments[1:]):
             return self.may_add_marker(frame, subject)
         if call.name == "clFlush" and inside and inside.subject is subject:
             allowed = (inside.call.is_release and not inside.flushed
