@@ -81,6 +81,12 @@ void WatchPlugins() {
 }
 
 std::shared_ptr<Plugin> PluginAt(const void* code) {
+  {
+    const Guard guard(locks::plugins);
+    for (const auto& known : LoadedPlugins()) {
+      if (known->watched && known->functions.contains(code)) return known;
+    }
+  }
   const auto module = platform::ModuleAt(reinterpret_cast<Address>(code));
   if (!module || module->role != platform::Module::Role::kLibrary) {
     return nullptr;
@@ -89,13 +95,16 @@ std::shared_ptr<Plugin> PluginAt(const void* code) {
   {
     const Guard guard(locks::plugins);
     for (const auto& known : LoadedPlugins()) {
-      if (known->module == *module) return known;
+      if (known->module != *module) continue;
+      known->functions.insert(code);
+      return known;
     }
     // One that was not watched may have been at this address.
     std::erase_if(LoadedPlugins(), [&](const auto& known) {
       return known->module.base == module->base;
     });
     plugin = LoadedPlugins().emplace_back(std::make_shared<Plugin>(*module));
+    plugin->functions.insert(code);
   }
   plugin->watched = platform::WatchForUnload(*module);
   return plugin;

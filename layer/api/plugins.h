@@ -6,7 +6,9 @@
 
 #include <atomic>
 #include <memory>
+#include <set>
 
+#include "layer/platform/os/lock.h"
 #include "layer/platform/os/modules.h"
 
 namespace clguard::api {
@@ -21,6 +23,8 @@ struct Plugin {
   std::atomic<int> running = 0;
   std::atomic<bool> gone = false;
   std::atomic<bool> watched = false;  // Whether `gone` will be set in time.
+  // Its callbacks so far, which spare a walk of the modules.
+  std::set<const void*> functions ABSL_GUARDED_BY(platform::locks::plugins);
 };
 
 // Without this call, callbacks are only dropped.

@@ -34,7 +34,9 @@ add_library(clguard_elf_file STATIC ../platform/os/linux/elf_file.cc)
 target_link_libraries(clguard_elf_file PUBLIC clguard_options)
 
 add_library(clguard_preload MODULE
-  preload/preload.cc preload/isolate.cc preload/scope_library.cc ../platform/os/linux/elf_image.cc)
+  preload/preload.cc preload/isolate.cc preload/scope_library.cc
+  ../platform/os/linux/elf_image.cc ../platform/os/linux/fork_guard.cc
+  ../platform/os/linux/libc.cc ../platform/os/linux/threads.cc)
 target_link_libraries(clguard_preload PRIVATE clguard_elf_file)
 target_link_options(clguard_preload PRIVATE ${self_contained}
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)

@@ -32,6 +32,7 @@ target_sources(clguard_platform PRIVATE
   hooks/linux/program_frees.cc
   hooks/linux/unloads.cc
   os/linux/elf_image.cc
+  os/linux/fork_guard.cc
   os/linux/libc.cc
   os/linux/module_graph.cc
   os/linux/modules.cc

@@ -61,6 +61,9 @@ enum class Caller { kOther, kLoader, kLoaderThatStartsLayer };
 
 Caller Identify(const void* address) {
   Caller caller = Caller::kOther;
+  if (!platform::ElfImage::ModuleExports(address, "clGetPlatformIDs")) {
+    return caller;
+  }
   platform::ForEachImage([&](const platform::ElfImage& image) {
     if (!image.Contains(reinterpret_cast<platform::Address>(address))) {
       return true;

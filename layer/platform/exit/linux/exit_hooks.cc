@@ -23,6 +23,7 @@
 #include "layer/platform/exit/linux/exit_watch.h"
 #include "layer/platform/hooks/linux/opened_names.h"
 #include "layer/platform/os/linux/elf_image.h"
+#include "layer/platform/os/linux/fork_guard.h"
 #include "layer/platform/os/linux/libc.h"
 #include "layer/platform/os/threads.h"
 
@@ -50,12 +51,14 @@ struct Hooks {
   std::atomic<std::uint64_t> opens_seen = 0;
   std::atomic<ThreadId> exiting_thread = 0;
   std::atomic<bool> finalised = false;
+  // A forked child that has given no driver cause to load anything. Its exit
+  // keeps off the list of modules, which a lost thread may have locked.
+  std::atomic<bool> idle_child = false;
 };
 constinit std::atomic<Hooks*> hooks = nullptr;
 
 std::optional<Address> FindExitFrame() {
-  static void* const exit_function = LibcFunction("exit");
-  return FindFrame(exit_function);
+  return FindFrame(LibcFunction("exit"));
 }
 
 void Began(bool first) {
@@ -117,7 +120,7 @@ void Pin(Address address) {
 void OnEnded(void* /*argument*/, int status) {
   // An upper layer outlives the program, whose late calls pass through it. But
   // its own last calls, such as a profiler's, need the objects still there.
-  if (Hooks& state = *hooks; state.deferring) {
+  if (Hooks& state = *hooks; state.deferring && !state.idle_child) {
     try {
       RunDeferredHandlers(UpperLayers(state));
     } catch (const std::bad_alloc&) {  // Then they run with the drivers'.
@@ -158,6 +161,7 @@ void OnAnchor(void* argument, int status) {
 void OnFork() {
   Hooks& state = *hooks;
   state.watch.AfterFork();
+  state.idle_child = true;
   state.events.forked();
 }
 
@@ -185,15 +189,20 @@ void WatchForExit(const ExitEvents& events, Address loader,
     return true;
   });
   hooks = state;
-  state->add(OnAnchor, state, nullptr);
-  state->watch.Register();
+  {
+    const ForkGuard guard;
+    state->add(OnAnchor, state, nullptr);
+    state->watch.Register();
+  }
   pthread_atfork(nullptr, nullptr, OnFork);
 }
 
 std::optional<std::string> HoldDriversBack() {
   if (hooks == nullptr) return "libc was not found";
   Hooks& state = *hooks;
-  if (const char* fault = state.list.Open()) return fault;
+  if (const ForkGuard guard; const char* fault = state.list.Open()) {
+    return fault;
+  }
   std::ranges::for_each(state.roots.addresses, Pin);
   PrepareDeferral(state.list);
   if (const char* fault = Defer(state)) return fault;
@@ -206,7 +215,9 @@ void HoldBackNewDriverModules() {
   Hooks& state = *hooks;
   // The exiting thread frees the list's blocks as it goes.
   const ThreadId exiting = state.exiting_thread;
-  if (exiting != 0 && exiting != CurrentThread()) return;
+  if (exiting != 0 && (exiting != CurrentThread() || state.idle_child)) return;
+  state.idle_child = false;
+  if (exiting == 0 && ForkIsInTheWay()) return;
   if ((state.modules_seen != ModulesEverLoaded() || DriverHasOpenedMore()) &&
       Defer(state) != nullptr) {
     state.missed_a_module = true;
@@ -262,6 +273,7 @@ void RearmExitWatch(Rearm when) {
                        : when == Rearm::kIfCheap) {
     return;
   }
+  if (ForkIsInTheWay()) return;
   state->watch.MoveToTop(state->deferring ? &state->list : nullptr);
 }
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "layer/platform/os/linux/fork_guard.h"
+
 namespace clguard::platform {
 namespace {
 
@@ -10,7 +12,10 @@ constinit thread_local bool removing_watch = false;
 
 }  // namespace
 
-void ExitWatch::Register() { add_(Handle, this, &modules_[turn_]); }
+void ExitWatch::Register() {
+  const ForkGuard guard;
+  add_(Handle, this, &modules_[turn_]);
+}
 
 void ExitWatch::Handle(void* watch, int /*status*/) {
   auto& self = *static_cast<ExitWatch*>(watch);
@@ -24,6 +29,7 @@ void ExitWatch::Handle(void* watch, int /*status*/) {
 }
 
 void ExitWatch::MoveToTop(ExitList* follower) {
+  const ForkGuard guard;
   if (moving_.exchange(true)) return;
   if (can_move_) {
     removing_watch = true;

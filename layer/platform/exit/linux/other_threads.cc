@@ -146,9 +146,9 @@ bool IsBlockedInExit(ThreadId thread) {
   constexpr Address kFrames = 256;
   const auto call = SystemCallOf(thread);
   if (!call || call->number != SYS_futex) return false;
-  static const auto start = reinterpret_cast<Address>(LibcFunction("exit"));
+  const auto start = reinterpret_cast<Address>(LibcFunction("exit"));
   const auto stack = StackOf(thread, kFrames);
-  return stack && std::ranges::any_of(*stack, [](Address word) {
+  return stack && std::ranges::any_of(*stack, [&](Address word) {
            return word > start && word <= start + kSizeOfExit;
          });
 }

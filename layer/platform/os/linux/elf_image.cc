@@ -1,5 +1,7 @@
 #include "layer/platform/os/linux/elf_image.h"
 
+#include <dlfcn.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,6 +9,9 @@
 #include <array>
 #include <cstring>
 #include <exception>
+
+#include "layer/platform/os/linux/fork_guard.h"
+#include "layer/platform/os/linux/made_once.h"
 
 namespace clguard::platform {
 namespace {
@@ -44,6 +49,23 @@ ElfImage::ElfImage(const dl_phdr_info& info)
   }
 }
 
+ElfImage::ElfImage(const link_map& module)
+    : base_(module.l_addr), dynamic_(module.l_ld) {}
+
+bool ElfImage::ModuleExports(const void* address, std::string_view name) {
+  Dl_info symbol{};
+  void* module = nullptr;
+#if defined(__GLIBC__)
+  if (dladdr1(address, &symbol, &module, RTLD_DL_LINKMAP) == 0) return false;
+#else
+  if (dladdr(address, &symbol) != 0) {
+    module = dlopen(symbol.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  }
+#endif
+  return module != nullptr &&
+         ElfImage(*static_cast<link_map*>(module)).Export(name) != nullptr;
+}
+
 bool ElfImage::Contains(Address address) const {
   return std::any_of(headers_.begin(), headers_.end(), [&](const auto& header) {
     return header.p_type == PT_LOAD && Covers(header, address - base_);
@@ -66,12 +88,11 @@ std::pair<Address, Address> ElfImage::Extent() const {
     std::string_view part,
     const std::function<void(std::string_view)>& visit) const {
   auto* search = &memmem;
-  ForEachImage([&](const ElfImage& image) {
+  for (const ElfImage& image : LastingImages()) {
     void* const own =
         image.NameStartsWith({"libc.so"}) ? image.Export("memmem") : nullptr;
     if (own != nullptr) search = reinterpret_cast<decltype(search)>(own);
-    return own == nullptr;
-  });
+  }
   std::vector<std::string_view> code, data;
   for (const auto& header : headers_) {
     if (header.p_type == PT_LOAD && (header.p_flags & (PF_R | PF_W)) == PF_R) {
@@ -147,7 +168,8 @@ T* ElfImage::Pointer(ElfW(Sxword) tag) const {
   // glibc relocates some of these in place, and other loaders none.
   const Address value = Value(tag);
   if (value == 0) return nullptr;
-  return reinterpret_cast<T*>(Contains(value) ? value : base_ + value);
+  const bool relocated = headers_.empty() ? value >= base_ : Contains(value);
+  return reinterpret_cast<T*>(relocated ? value : base_ + value);
 }
 
 std::string_view ElfImage::String(Address offset) const {
@@ -325,6 +347,7 @@ void ForEachImage(const std::function<bool(const ElfImage&)>& visit) {
     const std::function<bool(const ElfImage&)>& visit;
     std::exception_ptr failure;
   } walk{visit, nullptr};
+  const ForkGuard guard;
   dl_iterate_phdr(
       [](dl_phdr_info* info, std::size_t, void* data) {
         auto& state = *static_cast<Walk*>(data);
@@ -339,7 +362,22 @@ void ForEachImage(const std::function<bool(const ElfImage&)>& visit) {
   if (walk.failure) std::rethrow_exception(walk.failure);
 }
 
+std::span<const ElfImage> LastingImages() {
+  return MadeOnce([] {
+    std::vector<ElfImage> images;
+    ForEachImage([&](const ElfImage& image) {
+      if (image.Contains(getauxval(AT_PHDR)) ||
+          image.NameStartsWith({"libc.", "libdl.", "ld-musl"})) {
+        images.push_back(image);
+      }
+      return true;
+    });
+    return images;
+  });
+}
+
 std::uint64_t ModulesEverLoaded() {
+  const ForkGuard guard;
   std::uint64_t count = 0;
   dl_iterate_phdr(
       [](dl_phdr_info* info, std::size_t, void* data) {

@@ -23,6 +23,10 @@ class ElfImage {
  public:
   explicit ElfImage(const dl_phdr_info& info);
 
+  // Whether the module that holds `address` exports `name`. It waits for the
+  // loader's lock, which a forked child gets back, and does not walk the list.
+  static bool ModuleExports(const void* address, std::string_view name);
+
   // Empty for the program.
   std::string_view path() const { return path_; }
   Address base() const { return base_; }
@@ -70,6 +74,9 @@ class ElfImage {
   bool HasDestructors() const { return FiniOffset() || !FiniArray().empty(); }
 
  private:
+  // It has no segments, and serves only to look symbols up.
+  explicit ElfImage(const link_map& module);
+
   ElfW(Dyn) * Find(ElfW(Sxword) tag) const;
   Address Value(ElfW(Sxword) tag) const;
   template <class T>
@@ -87,6 +94,10 @@ class ElfImage {
 
 // In load order, until `visit` returns false. No module is unmapped meanwhile.
 void ForEachImage(const std::function<bool(const ElfImage&)>& visit);
+
+// The program and the C library's modules, which are never unloaded. Only the
+// first call walks the list.
+std::span<const ElfImage> LastingImages();
 
 // Grows whenever a module is loaded.
 std::uint64_t ModulesEverLoaded();

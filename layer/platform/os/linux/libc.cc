@@ -1,22 +1,19 @@
 #include "layer/platform/os/linux/libc.h"
 
+#include <sys/auxv.h>
 #include <unwind.h>
 
 #include "layer/platform/os/linux/elf_image.h"
+#include "layer/platform/os/linux/fork_guard.h"
 
 namespace clguard::platform {
 
 void* LibcFunction(const char* name) {
-  void* function = nullptr;
-  ForEachImage([&](const ElfImage& image) {
-    const std::string_view module = image.Name();
-    if (module.starts_with("libc.") || module.starts_with("libdl.") ||
-        module.starts_with("ld-musl")) {
-      function = image.Export(name);
-    }
-    return function == nullptr;
-  });
-  return function;
+  for (const ElfImage& image : LastingImages()) {
+    if (image.Contains(getauxval(AT_PHDR))) continue;
+    if (void* const function = image.Export(name)) return function;
+  }
+  return nullptr;
 }
 
 std::optional<Address> FindFrame(const void* function) {
@@ -25,6 +22,7 @@ std::optional<Address> FindFrame(const void* function) {
     bool found = false;
     Address stack = 0;
   } search{reinterpret_cast<Address>(function)};
+  const ForkGuard guard;
   _Unwind_Backtrace(
       [](_Unwind_Context* frame, void* data) {
         auto& state = *static_cast<Search*>(data);

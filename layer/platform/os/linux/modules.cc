@@ -5,21 +5,23 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 
 #include "layer/platform/os/linux/elf_image.h"
+#include "layer/platform/os/linux/fork_guard.h"
+#include "layer/platform/os/linux/made_once.h"
 
 namespace clguard::platform {
 namespace {
 
 const std::string& ProgramPath() {
-  static const auto* const path = [] {
+  return MadeOnce([] {
     std::array<char, PATH_MAX> text{};
     const bool read = readlink("/proc/self/exe", text.data(), PATH_MAX - 1) > 0;
-    return new std::string(read ? text.data() : "the program");
-  }();
-  return *path;
+    return std::string(read ? text.data() : "the program");
+  });
 }
 
 Module::Role RoleOf(const ElfImage& image) {
@@ -33,11 +35,12 @@ Module::Role RoleOf(const ElfImage& image) {
 
 std::optional<Module> ModuleAt(Address address) {
   std::optional<Module> module;
-  ForEachImage([&](const ElfImage& image) {
+  const auto look_in = [&](const ElfImage& image) {
     if (!image.Contains(address)) return true;
     module = Module{std::string(image.path()), image.base(), RoleOf(image)};
     return false;
-  });
+  };
+  if (std::ranges::all_of(LastingImages(), look_in)) ForEachImage(look_in);
   if (module && module->path.empty()) module->path = ProgramPath();
   return module;
 }
@@ -45,6 +48,7 @@ std::optional<Module> ModuleAt(Address address) {
 std::size_t CaptureStack(std::span<Address> frames) {
   // Abseil's walker needs frame pointers, which most programs do not keep.
   std::span<Address> rest = frames;
+  const ForkGuard guard;
   _Unwind_Backtrace(
       [](_Unwind_Context* frame, void* data) {
         auto& space = *static_cast<std::span<Address>*>(data);

@@ -18,6 +18,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "layer/platform/os/linux/fork_guard.h"
 #include "layer/platform/os/linux/quiet_io.h"
 #include "layer/platform/os/linux/safe_reader.h"
 #include "layer/platform/os/threads.h"
@@ -135,6 +136,7 @@ std::optional<std::string> GetVariable(const std::string& name) {
 
 void SetVariable(const std::string& name,
                  const std::optional<std::string>& value) {
+  const ForkGuard guard;
   if (value) {
     setenv(name.c_str(), value->c_str(), 1);
   } else {

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <ctime>
@@ -73,8 +74,14 @@ bool RunUntil(const std::function<bool()>& give_up,
 
 void AtThreadEnd(void (*handler)(void*), void* value) {
   // Unlike a thread_local's destructor, a key needs no loader lock.
-  static pthread_key_t key;
-  static const bool have_key = pthread_key_create(&key, handler) == 0;
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  static constinit std::atomic<void (*)(void*)> destructor = nullptr;
+  static constinit pthread_key_t key{};
+  static constinit bool have_key = false;
+  destructor = handler;
+  // Unlike a local static's guard, this starts again in a forked child.
+  pthread_once(&once,
+               [] { have_key = pthread_key_create(&key, destructor) == 0; });
   if (have_key) pthread_setspecific(key, value);
 }
 

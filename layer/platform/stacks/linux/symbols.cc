@@ -13,6 +13,7 @@
 #include "absl/debugging/internal/demangle.h"
 #else
 #include "absl/debugging/symbolize.h"
+#include "layer/platform/os/linux/fork_guard.h"
 #endif
 
 namespace clguard::platform {
@@ -114,6 +115,7 @@ std::vector<SourcePlace> SourceAt(Address address, const Module& module) {
     const char* symbol = nullptr;
   } lookup;
   if (backtrace_state* const state = StateFor(module)) {
+    const ForkGuard guard;  // A first lookup walks the modules.
     backtrace_pcinfo(
         state, address,
         [](void* data, Address, const char* file, int line, const char* name) {
