@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <new>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "layer/platform/hooks/linux/opened_names.h"
 #include "layer/platform/hooks/linux/patch.h"
 #include "layer/platform/os/linux/libc.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::platform {
 namespace {
@@ -47,7 +49,8 @@ struct HeldModule {
   std::pair<Address, Address> extent;
   Tie tie = Tie::kOwn;
   std::vector<Destructor> destructors;  // In calling order.
-  std::atomic<std::size_t> turn = 0;    // At exit. 0 until the loader asks.
+  Patch without_constructors;
+  std::atomic<std::size_t> turn = 0;  // At exit. 0 until the loader asks.
   std::atomic<bool> unloaded = false;
   HeldModule* earlier = nullptr;  // That had the same stub.
 };
@@ -142,11 +145,29 @@ struct LateCloseHook {
   }
 };
 
+// glibc takes a module whose stub it has called for one that was never
+// constructed. So a dlopen of anything that needs it, such as a kernel that the
+// driver has just compiled, would run its constructors on live objects.
+void DisableConstructors() {
+  // The lock's holder may have been lost in a fork, or interrupted by a signal.
+  if (!WaitUntil(Clock::now() + std::chrono::milliseconds(100),
+                 [] { return !locks::patches.IsHeld(); })) {
+    return;
+  }
+  FindHeld([](HeldModule& module) {
+    const Guard guard(locks::patches);
+    module.without_constructors.Apply();
+    return false;
+  });
+}
+
 // An ELF destructor gets no argument, so each module needs a stub of its own.
 [[gnu::noinline]] void OnFinalise(HeldModule& module) {
   if (module.turn != 0 || module.unloaded) return;
   if (turns != 0 || !InsideUnload()) {
     module.turn = ++turns;
+    // By now glibc has waited for any dlopen that was under way.
+    if (module.turn == 1) DisableConstructors();
     return;
   }
   for (const Destructor destructor : module.destructors) destructor();
@@ -191,6 +212,14 @@ std::unique_ptr<HeldModule> PlanPatch(const ElfImage& image, Destructor stub,
     module->destructors.push_back(
         reinterpret_cast<Destructor>(image.base() + *offset));
     patch.Add(image, offset, reinterpret_cast<Address>(stub) - image.base());
+  }
+  if (Address* size = image.InitArraySize()) {
+    module->without_constructors.Add(image, size, 0);
+  }
+  if (Address* offset = image.InitOffset()) {
+    void (*const nothing)(int, char**, char**) = [](int, char**, char**) {};
+    module->without_constructors.Add(
+        image, offset, reinterpret_cast<Address>(nothing) - image.base());
   }
   return module;
 }

@@ -3,8 +3,8 @@
 // their ELF destructors. Nothing is pinned: a module that is unloaded before
 // exit runs all of those then, as it would have.
 //
-// The handlers and the stubs take no lock, since a forked child and a signal
-// handler must be able to run them.
+// The handlers and the stubs block on no lock, since a forked child and a
+// signal handler must be able to run them.
 
 #ifndef CLGUARD_LAYER_PLATFORM_EXIT_LINUX_DEFERRAL_H_
 #define CLGUARD_LAYER_PLATFORM_EXIT_LINUX_DEFERRAL_H_

@@ -336,8 +336,8 @@ std::span<Address> ElfImage::FiniArray() const {
           Value(DT_FINI_ARRAYSZ) / sizeof(Address)};
 }
 
-Address* ElfImage::FiniOffset() const {
-  auto* entry = Find(DT_FINI);
+Address* ElfImage::Word(ElfW(Sxword) tag) const {
+  auto* entry = Find(tag);
   return entry ? reinterpret_cast<Address*>(&entry->d_un.d_ptr) : nullptr;
 }
 

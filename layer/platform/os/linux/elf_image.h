@@ -67,10 +67,14 @@ class ElfImage {
   // names that start with `prefix` and a capital, and those functions.
   std::vector<std::pair<Address*, Address>> OwnSlots(
       std::string_view prefix) const;
+  // The words that hold DT_INIT, relative to base(), and the size of the array
+  // of constructors. Each is null if there is none.
+  Address* InitOffset() const { return Word(DT_INIT); }
+  Address* InitArraySize() const { return Word(DT_INIT_ARRAYSZ); }
   // Called from last to first when the module is finalised.
   std::span<Address> FiniArray() const;
   // The word that holds DT_FINI, relative to base(), or null. Called last.
-  Address* FiniOffset() const;
+  Address* FiniOffset() const { return Word(DT_FINI); }
   bool HasDestructors() const { return FiniOffset() || !FiniArray().empty(); }
 
  private:
@@ -78,6 +82,7 @@ class ElfImage {
   explicit ElfImage(const link_map& module);
 
   ElfW(Dyn) * Find(ElfW(Sxword) tag) const;
+  Address* Word(ElfW(Sxword) tag) const;
   Address Value(ElfW(Sxword) tag) const;
   template <class T>
   T* Pointer(ElfW(Sxword) tag) const;
