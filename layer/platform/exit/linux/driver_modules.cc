@@ -9,7 +9,6 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "layer/platform/exit/other_threads.h"
 #include "layer/platform/hooks/linux/opened_names.h"
 #include "layer/platform/os/linux/module_graph.h"
 
@@ -68,6 +67,13 @@ std::set<std::string, std::less<>> NamesIn(
     return false;
   });
   return names;
+}
+
+// False before glibc 2.32, which does not say. If the program has a copy of the
+// flag, that is the one in use.
+bool NeverHadThreads() {
+  const std::vector<void*> flags = FindExports("__libc_single_threaded");
+  return !flags.empty() && *static_cast<const char*>(flags.front()) != 0;
 }
 
 class Search {
@@ -135,14 +141,14 @@ class Search {
   }
 
   // Whether nothing but the loader's start can have loaded what came after the
-  // first driver: that one was not there from the beginning, and there is no
-  // other thread.
+  // first driver: that one was not there from the beginning, and there has
+  // never been another thread.
   bool OnlyTheLoaderRan() const {
     Set linked(size());
     linked[0] = true;
     linked = graph_.WithNeeds(std::move(linked));
     const auto from = linked.begin() + static_cast<long>(first_driver_);
-    return std::count(from, linked.end(), true) == 0 && OtherThreads().empty();
+    return std::count(from, linked.end(), true) == 0 && NeverHadThreads();
   }
 
   void AddPrivateFolder(std::size_t root) {
