@@ -113,6 +113,14 @@ const cl_icd_dispatch* Start(const WayDown& way) {
   LoadSettings();
   const Mode mode = CurrentSettings().mode;
   if (mode == Mode::kOff) return Decline(kModeIsOff);
+  // Its thread keys would be the program's, and its exit handlers never run.
+  if (platform::IsInSecondNamespace()) {
+    const char* const why = "OpenCL was loaded with dlmopen";
+    if (why_passive == nullptr) {
+      report::Warn(std::string("running unguarded: ") + why + ".");
+    }
+    return Decline(why);
+  }
   if (platform::InsideExit()) {
     return Decline("OpenCL was first used while the process was exiting");
   }

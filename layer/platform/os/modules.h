@@ -40,6 +40,14 @@ struct Module {
 // Does not wait for the OS loader's lock.
 std::optional<Module> ModuleAt(Address address);
 
+// Whether dlmopen has loaded this library apart from the program, with a C
+// library of its own.
+#if defined(_WIN32)
+constexpr bool IsInSecondNamespace() { return false; }
+#else
+bool IsInSecondNamespace();
+#endif
+
 // Return addresses, innermost first. Returns how many it stored.
 std::size_t CaptureStack(std::span<Address> frames);
 

@@ -45,6 +45,13 @@ std::optional<Module> ModuleAt(Address address) {
   return module;
 }
 
+bool IsInSecondNamespace() {
+  // A walk shows only the caller's namespace.
+  return std::ranges::none_of(LastingImages(), [](const ElfImage& image) {
+    return RoleOf(image) == Module::Role::kProgram;
+  });
+}
+
 std::size_t CaptureStack(std::span<Address> frames) {
   // Abseil's walker needs frame pointers, which most programs do not keep.
   std::span<Address> rest = frames;
