@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -57,7 +59,7 @@ Address Hex(absl::string_view text) {
 
 struct SystemCall {
   long number = 0;
-  Address third_argument = 0;
+  Address first_argument = 0;
   Address stack = 0;
 };
 
@@ -68,7 +70,7 @@ std::optional<SystemCall> SystemCallOf(ThreadId thread) {
       absl::StrSplit(TaskFile(thread, "syscall"), ' ');
   SystemCall call;
   if (words.size() != 9 || !absl::SimpleAtoi(words[0], &call.number)) return {};
-  call.third_argument = Hex(words[3]);
+  call.first_argument = Hex(words[1]);
   call.stack = Hex(words[7]);
   return call;
 }
@@ -96,6 +98,22 @@ std::optional<std::vector<Address>> StackOf(ThreadId thread, Address most) {
     return words;
   }
   return {};
+}
+
+// A joiner sleeps on the word that the kernel clears when a thread ends. That
+// was the thread's id, and in newer glibc is another field of its descriptor.
+// So this measures, in this thread's own, how far the id lies from that word.
+Address DistanceToThreadId() {
+  Address cleared = 0;
+  std::array<pid_t, 256> descriptor{};
+  auto* const self = reinterpret_cast<const pid_t*>(pthread_self());
+  if (syscall(SYS_prctl, PR_GET_TID_ADDRESS, &cleared, 0L, 0L, 0L) != 0 ||
+      !ReadMemory(self, descriptor.data(), sizeof descriptor)) {
+    return 0;
+  }
+  const auto* const id = std::ranges::find(descriptor, CurrentThread());
+  if (id == descriptor.end()) return 0;
+  return reinterpret_cast<Address>(self + (id - descriptor.begin())) - cleared;
 }
 
 }  // namespace
@@ -134,10 +152,13 @@ bool MayRunProgram(ThreadId thread) {
 }
 
 bool IsJoining(ThreadId thread, ThreadId other) {
-  // It sleeps for as long as a word holds the other's id.
+  const absl::Cleanup keep_errno = [saved = errno] { errno = saved; };
   const std::optional<SystemCall> call = SystemCallOf(thread);
-  return call && call->number == SYS_futex &&
-         call->third_argument == static_cast<Address>(other);
+  if (!call || call->number != SYS_futex) return false;
+  const Address id_address = call->first_argument + DistanceToThreadId();
+  pid_t id = 0;
+  return ReadMemory(reinterpret_cast<void*>(id_address), &id, sizeof id) &&
+         id != 0 && id == other;
 }
 
 bool IsBlockedInExit(ThreadId thread) {
