@@ -56,6 +56,12 @@ void AfterHeavyCall() {
   platform::RearmExitWatch(platform::Rearm::kAlways);
 }
 
+void AfterNewContext() {
+  AfterHeavyCall();
+  if (ForkSituation().inherited_objects) return;
+  report::IgnoringOom(platform::NoteContextMaker);
+}
+
 void AfterFirstLaunch() {
   history.first_launch_pending = true;
   AfterHeavyCall();

@@ -14,6 +14,8 @@ void Arm(platform::Address loader);
 
 // A driver may have loaded libraries or registered exit handlers.
 void AfterHeavyCall();
+// The same, after a call that makes a context.
+void AfterNewContext();
 // A driver may do so at any time from now, on a thread of its own.
 void AfterFirstLaunch();
 // The program has waited for some work.

@@ -53,6 +53,16 @@ bool DriverHasOpenedMore();
 bool HoldsDriversBack();
 bool HoldsAnythingBack();
 
+// A driver may do its work on another, through the layer. Its destructors then
+// need its objects and its threads. So if a module that is held back imports a
+// call that makes a context, or is seen to make one, all that is held back runs
+// before `ended`, while calls still work. From then on nothing is held back.
+// Call the first of these when a context has been made.
+void NoteContextMaker();
+bool AnyDriverIsClient();
+// Whether it lies in a module that is, or was, held back.
+bool IsDriverCode(Address address);
+
 enum class HeldHandlers : std::uint8_t {
   kStreams,  // Only those that flush the C++ library's standard streams.
   kShared,   // Also those of libraries that the program may use too.

@@ -224,6 +224,13 @@ std::unique_ptr<HeldModule> PlanPatch(const ElfImage& image, Destructor stub,
   return module;
 }
 
+// Its first calls may come while the loader starts, before the layer is there.
+bool MakesContexts(const ElfImage& image) {
+  return !image.Export("clGetLayerInfo") &&
+         (!image.ImportSlots("clCreateContext").empty() ||
+          !image.ImportSlots("clCreateContextFromType").empty());
+}
+
 // Inside ForEachImage, so that none of them is unmapped meanwhile.
 Deferral PatchImages(std::span<const ElfImage> images,
                      const DriverModules& modules) {
@@ -248,6 +255,7 @@ Deferral PatchImages(std::span<const ElfImage> images,
     }
     if (slot == kMostModules) return {"the drivers have too many libraries"};
     planned.emplace_back(slot, PlanPatch(image, kStubs[slot], patch));
+    result.has_client |= MakesContexts(image);
     planned.back().second->tie = modules.at(image.base());
     ++slot;
   }
@@ -300,6 +308,10 @@ DriverModules DeferredModules() {
     return false;
   });
   return modules;
+}
+
+bool IsDriverCode(Address address) {
+  return HeldAt(reinterpret_cast<void*>(address)) != nullptr;
 }
 
 Deferral DeferModules(const DriverModules& modules) {

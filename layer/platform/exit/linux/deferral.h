@@ -25,6 +25,7 @@ DriverModules DeferredModules();
 struct Deferral {
   const char* fault = nullptr;  // Then none of the modules was touched.
   bool some_still_loading = false;
+  bool has_client = false;  // One of them imports a call that makes a context.
 };
 // Defers those that are not deferred yet.
 Deferral DeferModules(const DriverModules& modules);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
@@ -51,6 +52,7 @@ struct Hooks {
   std::atomic<std::uint64_t> opens_seen = 0;
   std::atomic<ThreadId> exiting_thread = 0;
   std::atomic<bool> finalised = false;
+  std::atomic<bool> has_client = false;
   // A forked child that has given no driver cause to load anything. Its exit
   // keeps off the list of modules, which a lost thread may have locked.
   std::atomic<bool> idle_child = false;
@@ -107,6 +109,7 @@ const char* Defer(Hooks& state) {
   state.opens_seen = OpenedCount();
   const Deferral deferral = DeferModules(CurrentDriverModules(state));
   if (deferral.some_still_loading) state.modules_seen = 0;
+  if (deferral.has_client) state.has_client = true;
   return deferral.fault;
 }
 
@@ -118,15 +121,21 @@ void Pin(Address address) {
 }
 
 void OnEnded(void* /*argument*/, int status) {
+  Hooks& state = *hooks;
   // An upper layer outlives the program, whose late calls pass through it. But
   // its own last calls, such as a profiler's, need the objects still there.
-  if (Hooks& state = *hooks; state.deferring && !state.idle_child) {
+  if (state.deferring && !state.idle_child) {
     try {
       RunDeferredHandlers(UpperLayers(state));
     } catch (const std::bad_alloc&) {  // Then they run with the drivers'.
     }
   }
-  const int wanted = hooks.load()->events.ended(status);
+  if (state.deferring && state.has_client) {
+    RunDeferred(HeldHandlers::kAll);
+    state.deferring = false;
+    state.events.driver_going();
+  }
+  const int wanted = state.events.ended(status);
   // glibc carries on with the remaining handlers, under the new status.
   if (wanted != status) std::exit(wanted);
 }
@@ -162,6 +171,7 @@ void OnFork() {
   Hooks& state = *hooks;
   state.watch.AfterFork();
   state.idle_child = true;
+  state.has_client = false;  // Its destructors would wait for lost threads.
   state.events.forked();
 }
 
@@ -233,6 +243,25 @@ bool HoldsDriversBack() {
 }
 
 bool HoldsAnythingBack() { return hooks != nullptr && hooks.load()->deferring; }
+
+void NoteContextMaker() {
+  if (!HoldsAnythingBack() || AnyDriverIsClient()) return;
+  std::array<Address, 32> frames{};
+  const auto stack = std::span(frames).first(CaptureStack(frames));
+  if (std::ranges::none_of(stack, IsDriverCode)) return;
+  const auto caller = std::ranges::find_if(stack, [](Address frame) {
+    const std::optional<Module> module = ModuleAt(frame);
+    return !module || (module->role != Module::Role::kLayer &&
+                       module->role != Module::Role::kLoader);
+  });
+  if (caller != stack.end() && IsDriverCode(*caller)) {
+    hooks.load()->has_client = true;
+  }
+}
+
+bool AnyDriverIsClient() {
+  return hooks != nullptr && hooks.load()->has_client;
+}
 
 void RunHeldHandlers(HeldHandlers which) { RunDeferred(which); }
 

@@ -115,6 +115,9 @@ void HoldBackNewDriverModules() {}
 bool DriverHasOpenedMore() { return false; }
 bool HoldsDriversBack() { return sees_end; }
 bool HoldsAnythingBack() { return sees_end; }
+void NoteContextMaker() {}
+bool AnyDriverIsClient() { return false; }
+bool IsDriverCode(Address /*address*/) { return false; }
 void RunHeldHandlers(HeldHandlers /*which*/) {}
 
 // The import slots come before every handler, whenever it was registered.
