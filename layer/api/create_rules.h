@@ -165,7 +165,7 @@ struct CreateContext : Plain {
     const objects::BlockSearch search(Type::kContext, nullptr);
     cl_context context = CallWithRoom(call, args...);
     RegisterContext(context, At<0>(args...), devices, id);
-    shutdown::AfterHeavyCall();
+    shutdown::AfterNewContext();
     return context;
   }
 };

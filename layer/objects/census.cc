@@ -10,6 +10,7 @@
 #include "layer/objects/mappings.h"
 #include "layer/objects/sites.h"
 #include "layer/objects/table.h"
+#include "layer/platform/exit/exit_hooks.h"
 #include "layer/report/finding.h"
 
 namespace clguard::objects {
@@ -181,6 +182,9 @@ void ReportLeaks() {
     }
   });
   for (const auto& [place, total] : totals) {
+    // A driver that is a client of another may leave its own to the OS.
+    if (platform::IsDriverCode(report::CallSite(place.second).address))
+      continue;
     std::string what = Amount(place.first, total.count, total.bytes);
     if (!total.names.empty()) {
       what += " (" + absl::StrJoin(total.names, ", ") + ")";
