@@ -3,8 +3,8 @@
 // their ELF destructors. Nothing is pinned: a module that is unloaded before
 // exit runs all of those then, as it would have.
 //
-// The handlers and the stubs take no lock, since a forked child and a signal
-// handler must be able to run them.
+// The handlers and the stubs block on no lock, since a forked child and a
+// signal handler must be able to run them.
 
 #ifndef CLGUARD_LAYER_PLATFORM_EXIT_LINUX_DEFERRAL_H_
 #define CLGUARD_LAYER_PLATFORM_EXIT_LINUX_DEFERRAL_H_
@@ -25,6 +25,7 @@ DriverModules DeferredModules();
 struct Deferral {
   const char* fault = nullptr;  // Then none of the modules was touched.
   bool some_still_loading = false;
+  bool has_client = false;  // One of them imports a call that makes a context.
 };
 // Defers those that are not deferred yet.
 Deferral DeferModules(const DriverModules& modules);

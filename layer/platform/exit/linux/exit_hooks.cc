@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
@@ -23,6 +24,7 @@
 #include "layer/platform/exit/linux/exit_watch.h"
 #include "layer/platform/hooks/linux/opened_names.h"
 #include "layer/platform/os/linux/elf_image.h"
+#include "layer/platform/os/linux/fork_guard.h"
 #include "layer/platform/os/linux/libc.h"
 #include "layer/platform/os/threads.h"
 
@@ -50,12 +52,15 @@ struct Hooks {
   std::atomic<std::uint64_t> opens_seen = 0;
   std::atomic<ThreadId> exiting_thread = 0;
   std::atomic<bool> finalised = false;
+  std::atomic<bool> has_client = false;
+  // A forked child that has given no driver cause to load anything. Its exit
+  // keeps off the list of modules, which a lost thread may have locked.
+  std::atomic<bool> idle_child = false;
 };
 constinit std::atomic<Hooks*> hooks = nullptr;
 
 std::optional<Address> FindExitFrame() {
-  static void* const exit_function = LibcFunction("exit");
-  return FindFrame(exit_function);
+  return FindFrame(LibcFunction("exit"));
 }
 
 void Began(bool first) {
@@ -104,6 +109,7 @@ const char* Defer(Hooks& state) {
   state.opens_seen = OpenedCount();
   const Deferral deferral = DeferModules(CurrentDriverModules(state));
   if (deferral.some_still_loading) state.modules_seen = 0;
+  if (deferral.has_client) state.has_client = true;
   return deferral.fault;
 }
 
@@ -115,15 +121,21 @@ void Pin(Address address) {
 }
 
 void OnEnded(void* /*argument*/, int status) {
+  Hooks& state = *hooks;
   // An upper layer outlives the program, whose late calls pass through it. But
   // its own last calls, such as a profiler's, need the objects still there.
-  if (Hooks& state = *hooks; state.deferring) {
+  if (state.deferring && !state.idle_child) {
     try {
       RunDeferredHandlers(UpperLayers(state));
     } catch (const std::bad_alloc&) {  // Then they run with the drivers'.
     }
   }
-  const int wanted = hooks.load()->events.ended(status);
+  if (state.deferring && state.has_client) {
+    RunDeferred(HeldHandlers::kAll);
+    state.deferring = false;
+    state.events.driver_going();
+  }
+  const int wanted = state.events.ended(status);
   // glibc carries on with the remaining handlers, under the new status.
   if (wanted != status) std::exit(wanted);
 }
@@ -158,6 +170,8 @@ void OnAnchor(void* argument, int status) {
 void OnFork() {
   Hooks& state = *hooks;
   state.watch.AfterFork();
+  state.idle_child = true;
+  state.has_client = false;  // Its destructors would wait for lost threads.
   state.events.forked();
 }
 
@@ -185,15 +199,20 @@ void WatchForExit(const ExitEvents& events, Address loader,
     return true;
   });
   hooks = state;
-  state->add(OnAnchor, state, nullptr);
-  state->watch.Register();
+  {
+    const ForkGuard guard;
+    state->add(OnAnchor, state, nullptr);
+    state->watch.Register();
+  }
   pthread_atfork(nullptr, nullptr, OnFork);
 }
 
 std::optional<std::string> HoldDriversBack() {
   if (hooks == nullptr) return "libc was not found";
   Hooks& state = *hooks;
-  if (const char* fault = state.list.Open()) return fault;
+  if (const ForkGuard guard; const char* fault = state.list.Open()) {
+    return fault;
+  }
   std::ranges::for_each(state.roots.addresses, Pin);
   PrepareDeferral(state.list);
   if (const char* fault = Defer(state)) return fault;
@@ -206,7 +225,9 @@ void HoldBackNewDriverModules() {
   Hooks& state = *hooks;
   // The exiting thread frees the list's blocks as it goes.
   const ThreadId exiting = state.exiting_thread;
-  if (exiting != 0 && exiting != CurrentThread()) return;
+  if (exiting != 0 && (exiting != CurrentThread() || state.idle_child)) return;
+  state.idle_child = false;
+  if (exiting == 0 && ForkIsInTheWay()) return;
   if ((state.modules_seen != ModulesEverLoaded() || DriverHasOpenedMore()) &&
       Defer(state) != nullptr) {
     state.missed_a_module = true;
@@ -222,6 +243,25 @@ bool HoldsDriversBack() {
 }
 
 bool HoldsAnythingBack() { return hooks != nullptr && hooks.load()->deferring; }
+
+void NoteContextMaker() {
+  if (!HoldsAnythingBack() || AnyDriverIsClient()) return;
+  std::array<Address, 32> frames{};
+  const auto stack = std::span(frames).first(CaptureStack(frames));
+  if (std::ranges::none_of(stack, IsDriverCode)) return;
+  const auto caller = std::ranges::find_if(stack, [](Address frame) {
+    const std::optional<Module> module = ModuleAt(frame);
+    return !module || (module->role != Module::Role::kLayer &&
+                       module->role != Module::Role::kLoader);
+  });
+  if (caller != stack.end() && IsDriverCode(*caller)) {
+    hooks.load()->has_client = true;
+  }
+}
+
+bool AnyDriverIsClient() {
+  return hooks != nullptr && hooks.load()->has_client;
+}
 
 void RunHeldHandlers(HeldHandlers which) { RunDeferred(which); }
 
@@ -262,6 +302,7 @@ void RearmExitWatch(Rearm when) {
                        : when == Rearm::kIfCheap) {
     return;
   }
+  if (ForkIsInTheWay()) return;
   state->watch.MoveToTop(state->deferring ? &state->list : nullptr);
 }
 
