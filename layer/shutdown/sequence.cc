@@ -308,6 +308,10 @@ int OnProgramEnded(int status) {
   Plan plan = step != nullptr ? step->plan : Plan();
   Assess(plan);
   if (step == nullptr && objects::MayAct()) KeepOut(plan, kUnsound);
+  if (platform::AnyDriverIsClient()) {
+    plan.LowerTo(Rung::kNoLateWait,
+                 "a driver is a client of another, so the drivers ended first");
+  }
   if (!platform::HoldsDriversBack()) {
     plan.LowerTo(Rung::kNoLateWait, "the exit hooks are not in place");
   }
