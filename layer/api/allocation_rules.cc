@@ -6,6 +6,7 @@
 #include "layer/api/enqueue_rules.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/await_queue.h"
+#include "layer/shutdown/budget.h"
 
 namespace clguard::api {
 namespace {
@@ -17,6 +18,20 @@ using objects::Record;
 Judgement JudgePointer(const void* pointer) {
   if (pointer == nullptr) return {HandleStatus::kUnknown, nullptr};
   return Judge(objects::AllocationKey(pointer), Kind::kAllocation);
+}
+
+// On some drivers the free waits, and the program may rely on that. On others
+// it must not cost an exit more than the budget, so only one wait is ever in
+// vain.
+void AwaitUsers(const Record& allocation) {
+  static constinit std::atomic<bool> was_in_vain = false;
+  if (was_in_vain) return;
+  const Duration patience = shutdown::Spending::Left() / 2;
+  const auto deadline = platform::Clock::now() + patience;
+  if (!shutdown::AwaitQueue(*timeline::QueueOf(allocation.point), deadline) &&
+      platform::Clock::now() >= deadline && !was_in_vain.exchange(true)) {
+    shutdown::Spending::Add(patience);
+  }
 }
 
 // The driver frees it, at the program's own request.
@@ -44,9 +59,9 @@ cl_int FreeAllocation(const char* call, cl_context context, void* pointer,
   }
 
   if (waits == Waits::kNo) {
+    timeline::NoteAllocationGoing();
     if (timeline::IsInUse(*record) == timeline::InUse::kYes) {
-      // On some drivers the free waits, and the program may rely on that.
-      shutdown::AwaitQueue(*timeline::QueueOf(record->point));
+      AwaitUsers(*record);
       Blame(report::FindingKind::kFreeInUse, call, *record, Kind::kAllocation,
             "is still used by a queued command",
             record->Load().holds == 0 ? "waited for that first"

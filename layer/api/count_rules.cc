@@ -6,11 +6,12 @@
 #include "layer/objects/mappings.h"
 #include "layer/objects/put_off.h"
 #include "layer/objects/sites.h"
+#include "layer/platform/hooks/program_frees.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/drain.h"
 #include "layer/shutdown/late_calls.h"
-#include "layer/timeline/events.h"
+#include "layer/timeline/host_uses.h"
 
 namespace clguard::api {
 namespace {
@@ -46,12 +47,11 @@ void FlushForRelease(timeline::Queue& queue) {
 
 // A command keeps its objects, and those keep their parents.
 void NoteUseOfParents(const Record& child) {
-  if (!timeline::MayBeInUse(child)) return;
+  const bool on_several = child.Has(objects::kOnSeveralLanes);
+  if (!on_several && !timeline::MayBeInUse(child)) return;
   for (Record* parent = child.parent(); parent; parent = parent->parent()) {
     timeline::NoteUse(*parent, child.point);
-    if (child.Has(objects::kOnSeveralLanes)) {
-      parent->Mark(objects::kOnSeveralLanes);
-    }
+    if (on_several) parent->Mark(objects::kOnSeveralLanes);
   }
 }
 
@@ -120,10 +120,18 @@ void SettleUses(const Record& record) {
     timeline::QueueOf(last)->DropEvents(last.number());
   }
   if (record.Has(objects::kOnSeveralLanes) && objects::AnyAllocation()) {
-    report::IgnoringOom([] {
-      for (timeline::Queue* queue : timeline::AllQueues()) queue->DropEvents();
-    });
+    timeline::DropAllEvents();
   }
+}
+
+// They go with it, and may be what a command uses.
+void EndMappings(const Record& mem) {
+  if (platform::addresses_in_use.IsEmpty()) return;
+  report::IgnoringOom([&] {
+    for (const void* pointer : MappedPointers(mem)) {
+      EndMapping(mem, pointer, nullptr);
+    }
+  });
 }
 
 [[gnu::noinline]] void Settle(Hold last, Kind kind) {
@@ -138,16 +146,31 @@ void SettleUses(const Record& record) {
       return child.parent() == last.get() && child.arguments() == 0;
     });
   } else {
-    // The mapping goes with it, and may be what a command uses.
-    if (timeline::AnyCertainUse() && kind == Kind::kMem && IsMapped(*last)) {
-      timeline::AllMayHaveEnded();
-    }
+    if (kind == Kind::kMem) EndMappings(*last);
     SettleUses(*last);
     if (kind == Kind::kKernel) ForgetArguments(*last);
   }
 }
 
 }  // namespace
+
+void EndMapping(const Record& mem, const void* pointer,
+                const timeline::Queue* on) {
+  if (platform::addresses_in_use.IsEmpty()) return;
+  const auto size =
+      objects::Query<std::size_t>(objects::own.clGetMemObjectInfo,
+                                  objects::HandleOf<cl_mem>(mem), CL_MEM_SIZE);
+  report::IgnoringOom([&] {
+    for (const auto& use :
+         timeline::ExcuseCommandsOn(objects::HostRegion::Of(pointer, size))) {
+      const bool comes_first = on != nullptr && on->in_order() &&
+                               timeline::QueueOf(use->point()) == on;
+      if (!comes_first && !mem.Has(objects::kHasHostSide)) {
+        use->Abandon(timeline::HostUse::Memory::kGone);
+      }
+    }
+  });
+}
 
 bool ReleaseAndSettle(Record& record, Kind kind) {
   Hold last;

@@ -23,6 +23,11 @@ std::optional<cl_int> OnRelease(const char* call, void* handle, objects::Kind);
 // object has to do with others. Returns false if the count was zero.
 bool ReleaseAndSettle(objects::Record& record, objects::Kind kind);
 
+// The driver may change what is mapped there, or take it away: at once, or
+// after an unmap `on` that queue.
+void EndMapping(const objects::Record& mem, const void* pointer,
+                const timeline::Queue* on);
+
 // The program has one more event of the command's queue, or one fewer.
 inline void CountEvent(timeline::Point command, int step) {
   if (timeline::Queue* queue = timeline::QueueOf(command))
@@ -88,7 +93,7 @@ struct Release : Count<OnRelease> {
         std::is_same_v<T, cl_mem> &&
         (record.arguments() != 0 || record.Has(objects::kHasHostSide) ||
          record.Has(objects::kOnSeveralLanes) ||
-         !timeline::HasEndedUpTo(point));
+         record.Has(objects::kWasMapped) || !timeline::HasEndedUpTo(point));
     if (needs_settling || !shutdown::TryBeginVisit()) {
       return Routes::Ordinary(handle);
     }

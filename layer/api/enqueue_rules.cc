@@ -54,12 +54,6 @@ void FinishTransfer(cl_command_queue queue) {
   }
 }
 
-objects::HostRegion MappedRegion(cl_mem mem, const void* pointer) {
-  return objects::HostRegion::Of(
-      pointer, objects::Query<std::size_t>(objects::own.clGetMemObjectInfo, mem,
-                                           CL_MEM_SIZE));
-}
-
 cl_int LaunchNative::Run(
     Call<cl_int, cl_command_queue, NativeKernel, void*, std::size_t, cl_uint,
          const cl_mem*, const void**, cl_uint, const cl_event*, cl_event*>
@@ -104,7 +98,7 @@ cl_int LaunchNative::Run(
     constexpr std::size_t kLongest = 32 * sizeof(void*);
     for (std::size_t end = sizeof(void*);
          end <= std::min(bytes.size(), kLongest); end += sizeof(void*)) {
-      command.MayUse(SetArgument::AsHandle(&bytes[end - sizeof(void*)]));
+      command.MayUse(SetArgument::AsHandle(&bytes[end - sizeof(void*)]), id);
     }
     return CL_SUCCESS;
   };

@@ -185,16 +185,12 @@ struct Map : Plain {
   }
 };
 
-// At most this much.
-objects::HostRegion MappedRegion(cl_mem mem, const void* pointer);
-
 struct Unmap : Plain {
   static cl_int Run(auto call, cl_command_queue queue, cl_mem mem,
                     void* pointer, auto... args) {
     const objects::Record* const record = objects::Known(mem);
-    if (record != nullptr && timeline::AnyCertainUse()) [[unlikely]] {
-      timeline::ExcuseCommandsOn(MappedRegion(mem, pointer));
-    }
+    if (record != nullptr)
+      EndMapping(*record, pointer, timeline::QueueOf(objects::Known(queue)));
     const cl_int status = Enqueue<>::Run(call, queue, mem, pointer, args...);
     if (status == CL_SUCCESS && record)
       objects::RemoveMapping(*record, pointer);

@@ -196,12 +196,14 @@ void BindIndirect(cl_kernel kernel, cl_uint name, std::size_t size,
                   const void* value) {
   constexpr cl_uint kSvmPointersArm = 0x40B8;
   constexpr cl_uint kIndirectHostAccessIntel = 0x4200;
-  constexpr cl_uint kIndirectSharedAccessIntel = 0x4202;
+  constexpr cl_uint kIndirectSharedAccessIntel =
+      0x4202;  // The device's is between.
   constexpr cl_uint kUsmPointersIntel = 0x4203;
   KernelDetails* const details = DetailsOf(kernel);
   if (details == nullptr) return;
   if (name == CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM ||
-      name == kIndirectHostAccessIntel || name == kIndirectSharedAccessIntel) {
+      (name >= kIndirectHostAccessIntel &&
+       name <= kIndirectSharedAccessIntel)) {
     timeline::StopComparingSources();
     PointersOf(*details).reaches_anything = true;
   } else if (name == CL_KERNEL_EXEC_INFO_SVM_PTRS || name == kSvmPointersArm ||
@@ -230,6 +232,7 @@ void UsePointers(const KernelDetails& kernel, timeline::Command& command) {
     command.MayUse(pointer);
     shares_memory = true;
   }
+  if (kernel.pointers->reaches_anything) command.MayUseAnyAllocation();
   if (shares_memory) command.TalksWithHost();
 }
 

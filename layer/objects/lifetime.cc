@@ -1,5 +1,7 @@
 #include "layer/objects/lifetime.h"
 
+#include <optional>
+
 #include "layer/objects/drivers.h"
 #include "layer/objects/sites.h"
 #include "layer/objects/table.h"
@@ -48,7 +50,11 @@ bool ReleaseIfUnwanted(State& state) {
 
 [[gnu::flatten, gnu::noinline]] void ReleaseToDriver(Record& record) {
   const Reference object(record);
-  const Kept kept(record);
+  std::optional<Kept> kept(record);
+  // In the program's own order, then.
+  if (object.type == Type::kSubBuffer &&
+      DriverAt(object.driver).sub_buffer_keeps_handle)
+    kept.reset();
   DriverRelease(object);
 }
 

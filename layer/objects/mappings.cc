@@ -40,6 +40,7 @@ Open::Key KeyOf(const Record& mem, const void* pointer) {
 void AddMapping(Record& mem, void* pointer, Record& queue,
                 cl_device_id device) {
   CountCreation(Type::kMapping);
+  mem.Mark(kWasMapped);
   const Mapping mapping{
       WeakRef(mem), pointer, WeakRef(queue), device,
       options.stack_when_made() ? report::CaptureStack() : report::kNoStack};
@@ -58,14 +59,20 @@ void RemoveMapping(const Record& mem, void* pointer) {
   });
 }
 
+std::vector<const void*> MappedPointers(const Record& mem) {
+  std::vector<const void*> pointers;
+  if (!mem.Has(kWasMapped)) return pointers;
+  const Guard guard(locks::mappings);
+  for (auto at = Mappings().mappings.lower_bound(KeyOf(mem, nullptr));
+       at != Mappings().mappings.end() && at->second.mem.get() == &mem; ++at) {
+    pointers.push_back(at->second.pointer);
+  }
+  return pointers;
+}
+
 bool IsMapped(const Record& mem) {
   bool mapped = false;
-  report::IgnoringOom([&] {
-    const Guard guard(locks::mappings);
-    const auto first = Mappings().mappings.lower_bound(KeyOf(mem, nullptr));
-    mapped =
-        first != Mappings().mappings.end() && first->second.mem.get() == &mem;
-  });
+  report::IgnoringOom([&] { mapped = !MappedPointers(mem).empty(); });
   return mapped;
 }
 

@@ -22,6 +22,8 @@ struct Mapping {
 void AddMapping(Record& mem, void* pointer, Record& queue, cl_device_id device);
 void RemoveMapping(const Record& mem, void* pointer);
 
+// Throws std::bad_alloc.
+std::vector<const void*> MappedPointers(const Record& mem);
 bool IsMapped(const Record& mem);
 
 // Those whose memory object still exists.

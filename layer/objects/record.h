@@ -59,6 +59,7 @@ enum Flag : std::uint16_t {
   kMadeInThisFork = 1 << 12,
   // An allocation that the host can use while a kernel does.
   kSharedWithHost = 1 << 13,
+  kWasMapped = 1 << 14,
 };
 
 // What only some kinds need. Read it only while the object is Life::kHeld: the

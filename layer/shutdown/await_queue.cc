@@ -6,7 +6,7 @@
 
 namespace clguard::shutdown {
 
-bool AwaitQueue(timeline::Queue& queue) {
+bool AwaitQueue(timeline::Queue& queue, platform::Clock::time_point deadline) {
   using platform::Clock;
   // After a failure, some drivers leave a command for ever.
   const auto waits_for_program = [&] {
@@ -25,7 +25,7 @@ bool AwaitQueue(timeline::Queue& queue) {
   // This polls, since a wait in the driver could not be given up.
   constexpr std::chrono::milliseconds kLongestCallback(250);
   Clock::time_point unhindered = Clock::now();
-  platform::WaitUntil(Clock::time_point::max(), [&] {
+  platform::WaitUntil(deadline, [&] {
     if (marker.event == nullptr) {
       if (timeline::HasEndedUpTo(last) || !queue.Closing()) return true;
     } else if (const cl_int status = objects::EventStatus(marker.event.get());

@@ -11,7 +11,8 @@ namespace clguard::shutdown {
 // Waits for the commands so far, unless they may be waiting for the program:
 // behind a user event or a semaphore, or behind a callback or a first launch
 // that wants a lock which this thread holds. Returns whether they are done.
-bool AwaitQueue(timeline::Queue& queue);
+bool AwaitQueue(timeline::Queue& queue, platform::Clock::time_point deadline =
+                                            platform::Clock::time_point::max());
 
 }  // namespace clguard::shutdown
 

@@ -21,7 +21,9 @@ inline Duration Patience() {
 // The time that it lasts comes out of the budget.
 class Spending {
  public:
-  ~Spending() { spent_ += (platform::Clock::now() - start).count(); }
+  ~Spending() { Add(platform::Clock::now() - start); }
+
+  static void Add(Duration time) { spent_ += time.count(); }
 
   static Duration Left() {
     const Settings& settings = CurrentSettings();

@@ -4,10 +4,12 @@
 
 #include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/exit/other_threads.h"
+#include "layer/platform/hooks/program_frees.h"
 #include "layer/platform/os/atomics.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
-#include "layer/timeline/timeline.h"
+#include "layer/shutdown/fork.h"
+#include "layer/timeline/host_uses.h"
 
 namespace clguard::shutdown {
 namespace {
@@ -56,12 +58,23 @@ void GiveBack(ThreadState& thread) {
   thread.taken = false;
 }
 
+// Another thread will get it, perhaps the one that drains.
+void NoteStackGone() {
+  if (platform::addresses_in_use.IsEmpty() || platform::IsMainThread() ||
+      platform::IsDetaching() || !RecordsAreSound()) {
+    return;
+  }
+  const auto [lowest, size] = platform::OwnStack();
+  timeline::NoteGone({lowest, size});
+}
+
 void EnrollAnyThread() {
   current = &TakeState();
   if (current == &unlisted) return;
   current->id = platform::CurrentThread();
   platform::AtThreadEnd(
       [](void* thread) {
+        NoteStackGone();
         current = nullptr;
         GiveBack(*static_cast<ThreadState*>(thread));
       },

@@ -6,6 +6,7 @@
 #include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/hooks/program_frees.h"
 #include "layer/shutdown/drain.h"
+#include "layer/shutdown/gate.h"
 
 namespace clguard::shutdown {
 namespace {
@@ -52,6 +53,14 @@ const char* WhyDataIsDead(const PendingCallback& callback) {
              : nullptr;
 }
 
+// An argument of a native kernel that has run.
+bool HasBeenRead(const HostUse& use) {
+  const timeline::CallbackId kernel = use.facts.native_kernel;
+  return kernel != 0 && timeline::FindCallback(kernel) == nullptr &&
+         !AnyOtherThread(
+             [](const ThreadState& thread) { return thread.callbacks != 0; });
+}
+
 bool IsGone(const HostUse& use) {
   const auto& region = use.facts.region;
   const auto* const first = reinterpret_cast<const void*>(region.start);
@@ -87,6 +96,7 @@ std::optional<Harm> FindHarm() {
     if (callback->data_use != nullptr) uses.push_back(callback->data_use);
   }
   for (auto& use : timeline::AllHostUses()) {
+    if (HasBeenRead(*use)) continue;
     // During a wait, only a callback can set a user event.
     if (use->point() && (any_callback || !timeline::IsHeldBack(use->point()))) {
       uses.push_back(std::move(use));
@@ -94,23 +104,15 @@ std::optional<Harm> FindHarm() {
   }
   if (uses.empty()) return std::nullopt;
 
-  const bool frees_are_seen = !platform::UnwatchedFreer();
-  std::map<Address, bool> is_heap;  // By page.
+  const auto may_be_freed_unseen =
+      platform::UnwatchedFreer() ? platform::FindHeap() : nullptr;
   std::optional<Harm> harm;
   for (const auto& use : uses) {
-    const Address start = use->facts.region.start;
-    const auto may_be_heap = [&] {
-      const auto [known, is_new] = is_heap.try_emplace(start >> 12);
-      if (is_new) {
-        known->second =
-            platform::MayBeHeap(reinterpret_cast<const void*>(start));
-      }
-      return known->second;
-    };
     if (use->point() && IsGone(*use)) {
       harm = {"a pending command uses host memory that no longer exists",
               use->IsCertain()};
-    } else if (!frees_are_seen && may_be_heap()) {
+    } else if (may_be_freed_unseen &&
+               may_be_freed_unseen(use->facts.region.start)) {
       harm = {
           "pending work uses the heap, and the program's frees cannot be "
           "seen",

@@ -101,12 +101,14 @@ Phase LateCalls(const Plan& plan) {
              : Phase::kBypass;
 }
 
-// Any delay is time for the driver to do it.
-void AvoidHarm(Plan& plan) {
-  if (const std::optional<Harm> harm = FindHarm()) {
-    harm->is_certain ? Abandon(plan, Rung::kNoWaits, harm->what)
-                     : void(plan.LowerTo(Rung::kNoWaits, harm->what));
-  }
+// Any delay is time for the driver to do it. Returns whether that was a
+// finding.
+bool AvoidHarm(Plan& plan) {
+  const std::optional<Harm> harm = FindHarm();
+  if (!harm) return false;
+  harm->is_certain ? Abandon(plan, Rung::kNoWaits, harm->what)
+                   : void(plan.LowerTo(Rung::kNoWaits, harm->what));
+  return harm->is_certain;
 }
 
 // Step 1.
@@ -124,7 +126,7 @@ void DrainAtExit(Beginning& step, bool first) {
     DropDeadCallbacks();
   }
   if (plan.uses_driver()) SetPhase(Phase::kDraining);
-  if (plan.waits()) AvoidHarm(plan);
+  if (plan.waits() && !AvoidHarm(plan)) step.abandoned.Survey();
   if (!first && history.first_launch_pending && UnfinishedCommands() != 0) {
     Abandon(plan, Rung::kNoWaits,
             "a first launch was pending, and without the exit hooks the "
@@ -133,7 +135,6 @@ void DrainAtExit(Beginning& step, bool first) {
   if (!plan.waits()) {
     return RecordStep("drain", Outcome::kSkipped, time.start, plan.reason());
   }
-  step.abandoned.Survey();
   const std::uint64_t commands = UnfinishedCommands();
   const Drained drained = Drain(Stage::kProgramAlive, time.deadline);
   platform::HoldBackNewDriverModules();

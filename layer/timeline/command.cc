@@ -12,6 +12,9 @@ namespace {
 
 using platform::Guard;
 
+// Stands for every allocation, as the memory of a use.
+constinit char any_allocation = 0;
+
 // The last of these to end makes a free that the program asked for too soon.
 class AllocationUse : public Use {
  public:
@@ -136,6 +139,17 @@ void Command::NeedsHost(HostRole role, const HostRegion& region) {
   WithMore([&](More& more) { more.host_needs.push_back({role, region}); });
 }
 
+void Command::MayUse(const void* pointer, std::uintptr_t native_kernel) {
+  if (!Outlasts()) return;
+  WithMore([&](More& more) {
+    more.host_needs.push_back({.role = HostRole::kArgument,
+                               .region = HostRegion::Of(pointer, 1),
+                               .native_kernel = native_kernel});
+  });
+}
+
+void Command::MayUseAnyAllocation() { MayUse(&any_allocation); }
+
 cl_event* Command::BeginSlowly() {
   cl_event* event = event_;
   WithMore([&](More& more) {
@@ -184,7 +198,8 @@ Point Command::SubmitSlowly(const char* call) {
       more_->host_needs.empty() ? report::kNoStack : StackForHostUse();
   report::IgnoringOom([&] {
     for (const HostUseFacts& need : more_->host_needs) {
-      if (auto use = HostUse::Begin({need.role, need.region, call, stack})) {
+      if (auto use = HostUse::Begin(
+              {need.role, need.region, call, stack, need.native_kernel})) {
         links.uses.push_back(std::move(use));
       }
     }
@@ -225,6 +240,10 @@ void Command::Conclude(Point point) {
     return AllMayHaveEnded();
   }
   Observe(point, Evidence::kSucceeded);
+}
+
+void NoteAllocationGoing() {
+  NoteGone({reinterpret_cast<platform::Address>(&any_allocation), 1});
 }
 
 InUse IsInUse(const Record& allocation) {

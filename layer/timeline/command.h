@@ -46,9 +46,9 @@ class Command {
   bool Touches(const void* pointer);
   void NeedsHost(HostRole role, const HostRegion& region);
   // A kernel gets this word, which may point into the program's memory.
-  void MayUse(const void* pointer) {
-    NeedsHost(HostRole::kArgument, HostRegion::Of(pointer, 1));
-  }
+  void MayUse(const void* pointer, std::uintptr_t native_kernel = 0);
+  // It may use any allocation, through pointers that the layer does not see.
+  void MayUseAnyAllocation();
   // It may write to the program's memory, and the layer cannot tell where.
   void WritesAnywhere() {
     if (objects::GuardsHostMemory()) NeedsHost(HostRole::kAnywhere, {});
@@ -131,6 +131,9 @@ class Command {
 // for a status, which on some flushes the queue.
 enum class InUse : std::uint8_t { kNo, kPerhaps, kYes };
 InUse IsInUse(const Record& allocation);
+
+// The driver is about to free one, for commands that may use any.
+void NoteAllocationGoing();
 
 }  // namespace clguard::timeline
 

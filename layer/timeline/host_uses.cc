@@ -60,7 +60,7 @@ struct HostRegistry {
     };
     return host_registry != nullptr &&
            (in(host_registry->to_compare) || in(host_registry->written) ||
-            in(host_registry->others));
+            in(host_registry->others) || in(host_registry->excused));
   }
 
   static HostUses Collect(HeapBlock block,
@@ -87,14 +87,18 @@ struct HostRegistry {
   // Whether only the program can change that memory.
   static bool IsProgramsAlone(const HostRegion& region) {
     const Guard guard(locks::host_uses);
+    const auto has_any = [&](const Index& index) {
+      return index.AnyOverlapping(region.start, region.end(),
+                                  [](HostUse&) { return true; });
+    };
     return host_registry == nullptr ||
-           (host_registry->anywhere == 0 &&
-            !host_registry->written.AnyOverlapping(
-                region.start, region.end(), [](HostUse&) { return true; }));
+           (host_registry->anywhere == 0 && !has_any(host_registry->written) &&
+            !has_any(host_registry->excused));
   }
 
   static void Add(HostUse& use) {
-    const auto& [role, region, call, stack] = use.facts;
+    const HostRole role = use.facts.role;
+    const HostRegion& region = use.facts.region;
     const Guard guard(locks::host_uses);
     platform::addresses_in_use.Reserve();
     if (host_registry == nullptr) {
@@ -155,9 +159,17 @@ struct HostRegistry {
     });
   }
 
+  // So that no later search for what to excuse meets it again.
+  static void SetAside(HostUse& use) {
+    use.Excuse();
+    const Guard guard(locks::host_uses);
+    if (use.index_ != &use.registry_->gone)
+      std::ignore = Move(use, &use.registry_->excused);
+  }
+
   static void Compare(HostUse& use) { use.OnMayHaveEnded(); }
 
-  Index to_compare, written, others, gone;
+  Index to_compare, written, others, excused, gone;
   std::size_t anywhere = 0;
 };
 
@@ -260,20 +272,28 @@ bool UsesAreThisProcesses() { return process == platform::ProcessId(); }
 HostUses UsesOf(HeapBlock block) {
   return HostRegistry::Collect(
       block, {&HostRegistry::to_compare, &HostRegistry::written,
-              &HostRegistry::others});
+              &HostRegistry::others, &HostRegistry::excused});
 }
 
 HostUses AllHostUses() {
   return HostRegistry::Collect(
-      {0, UINTPTR_MAX}, {&HostRegistry::to_compare, &HostRegistry::written,
-                         &HostRegistry::others, &HostRegistry::gone});
+      {0, UINTPTR_MAX},
+      {&HostRegistry::to_compare, &HostRegistry::written, &HostRegistry::others,
+       &HostRegistry::excused, &HostRegistry::gone});
 }
 
-void ExcuseCommandsOn(const HostRegion& region) {
+HostUses ExcuseCommandsOn(const HostRegion& region) {
+  HostUses uses = HostRegistry::Collect(
+      BlockOf(region), {&HostRegistry::to_compare, &HostRegistry::written,
+                        &HostRegistry::others});
+  std::erase_if(uses, [](const auto& use) { return !use->point(); });
+  for (const auto& use : uses) HostRegistry::SetAside(*use);
+  return uses;
+}
+
+void NoteGone(HeapBlock block) {
   report::IgnoringOom([&] {
-    for (const auto& use : UsesOf(BlockOf(region))) {
-      if (use->point()) use->Excuse();
-    }
+    for (const auto& use : UsesOf(block)) use->Abandon(HostUse::Memory::kGone);
   });
 }
 

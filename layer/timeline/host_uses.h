@@ -37,6 +37,7 @@ struct HostUseFacts {
   HostRegion region;
   const char* call = "";
   report::StackId stack = report::kNoStack;
+  std::uintptr_t native_kernel = 0;  // The callback that gets this argument.
 };
 
 // The caller's stack if a setting wants it, unless too many were taken lately.
@@ -99,8 +100,10 @@ bool UsesAreThisProcesses();
 HostUses UsesOf(platform::HeapBlock block);
 HostUses AllHostUses();
 
-// The driver may change that memory, or take it away, once its commands end.
-void ExcuseCommandsOn(const HostRegion& region);
+// Returns the uses that were not excused yet. Throws std::bad_alloc.
+HostUses ExcuseCommandsOn(const HostRegion& region);
+// That memory has gone, and not through a free that the layer hears of.
+void NoteGone(platform::HeapBlock block);
 // The driver has destroyed the memory object that lay there.
 void AbandonArray(const HostRegion& array);
 

@@ -10,6 +10,7 @@ using objects::own;
 using platform::Guard;
 
 constinit std::atomic<Point::LaneId> next_to_reuse = 0;
+constinit std::atomic<std::size_t> events_kept = 0;
 
 // In order, it does a marker's job.
 cl_event EnqueueNothing(cl_command_queue queue, const objects::Driver&) {
@@ -73,6 +74,14 @@ struct Queue::LateRelease : Use {
 
   Queue& queue;
   LateHold hold;
+};
+
+// On a driver that cancels all that follows a failed command, and then need not
+// call back.
+struct Queue::Cancelled : Use {
+  void OnLetGo(bool may_fail) override {
+    if (may_fail) QueueOf(point())->Unlisten(point());
+  }
 };
 
 Queue& Queue::Take() {
@@ -152,7 +161,10 @@ void Queue::Finish() {
 
 void Queue::MarkBeforeGate(Links& placeholder) {
   // Out of order, a marker would wait for the earlier gates, and tell nothing.
-  if (!Busy() || (!in_order() && HeldBack())) return;
+  // And each costs the driver a link to every unfinished command.
+  if (!Busy() ||
+      (!in_order() && (HeldBack() || !HasEnded(At(last_gate_marker_())))))
+    return;
   Links links;
   const auto keeper = std::make_shared<Keeper>(*this, Kept::kMarker);
   links.uses.push_back(keeper);
@@ -160,6 +172,7 @@ void Queue::MarkBeforeGate(Links& placeholder) {
   Marker marker = Mark(std::move(links),
                        is_native ? EnqueueNothing : objects::EnqueueMarker);
   if (marker.event == nullptr) return;
+  last_gate_marker_.Raise(marker.point.number());
   Store({Kept::kMarker, marker.point.number()}, std::move(marker.event));
   placeholder.uses.push_back(
       std::make_shared<Keeper>(*this, Kept::kMarker, marker.point));
@@ -219,17 +232,41 @@ void Queue::Unlisten(Point marker) {
   NoteReleased();
 }
 
+void Queue::ListenToGateMarkers(bool can_listen) {
+  std::vector<Marker> markers;
+  report::IgnoringOom([&] {
+    const Guard guard(locks::queues);
+    for (auto at = kept_.lower_bound({Kept::kMarker, 0}); at != kept_.end();
+         ++at) {
+      markers.push_back({At(at->first.second), at->second});
+    }
+  });
+  for (const Marker& marker : markers) {
+    const EventKey key{Kept::kMarker, marker.point.number()};
+    const bool may_yet_fail =
+        driver().frees_failed_events && IsHeldBack(marker.point);
+    if (!may_yet_fail) Extract(key, key);
+    if (can_listen && (Broken() || HeldBack())) Listen(marker);
+  }
+}
+
 SharedEvent Queue::Close() {
   DropEvents();
   const bool can_listen = !driver().synchronous && driver().version >= 110;
-  for (Marker marker; (marker = Extract({Kept::kMarker, 0},
-                                        {Kept::kMarker, Point::kLastNumber}))
-                          .event != nullptr;) {
-    if (can_listen && (Broken() || HeldBack())) Listen(marker);
-  }
+  ListenToGateMarkers(can_listen);
   if (!can_listen || !Busy() || submitted() <= closed_()) return nullptr;
-  const Marker marker = Mark();
+  Links links;
+  std::function<void(SharedEvent)> keep_event;
+  if (driver().frees_failed_events && HeldBack()) {
+    const bool has_room = report::IgnoringOom([&] {
+      keep_event = KeepEvent(links);
+      if (in_order()) links.uses.push_back(std::make_shared<Cancelled>());
+    });
+    if (!has_room) return nullptr;
+  }
+  const Marker marker = Mark(std::move(links));
   if (marker.event == nullptr) return nullptr;
+  if (keep_event) keep_event(marker.event);
   closed_.Raise(marker.point.number());
   Listen(marker);
   return marker.event;
@@ -282,6 +319,7 @@ void Queue::Store(EventKey key, SharedEvent event) {
   report::IgnoringOom([&] {
     const Guard guard(locks::queues);
     kept_[key].swap(event);
+    events_kept += event == nullptr;
     keeps_events_ = true;
   });
 }
@@ -293,6 +331,7 @@ Queue::Marker Queue::Extract(EventKey first, EventKey last) {
   if (found == kept_.end() || found->first > last) return {};
   Marker taken{At(found->first.second), std::move(found->second)};
   kept_.erase(found);
+  --events_kept;
   keeps_events_ = !kept_.empty();
   return taken;
 }
@@ -306,6 +345,13 @@ std::vector<Queue*> AllQueues() {
     }
   }
   return all;
+}
+
+void DropAllEvents() {
+  if (events_kept == 0) return;
+  report::IgnoringOom([] {
+    for (Queue* queue : AllQueues()) queue->DropEvents();
+  });
 }
 
 void NoteUseSlowly(Record& object, Point command) {

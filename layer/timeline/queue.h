@@ -115,6 +115,7 @@ class Queue : public Lane {
  private:
   class Keeper;
   struct LateRelease;
+  struct Cancelled;
   enum class Kept : std::uint8_t { kOfCommand, kOfHeldCommand, kMarker };
   using EventKey = std::pair<Kept, std::uint64_t>;
 
@@ -125,6 +126,7 @@ class Queue : public Lane {
   void Store(EventKey key, SharedEvent event);
   // The first event from `first` to `last`, with its point.
   Marker Extract(EventKey first, EventKey last);
+  void ListenToGateMarkers(bool can_listen);
   void Listen(const Marker& marker);
   void Unlisten(Point marker);
 
@@ -136,7 +138,7 @@ class Queue : public Lane {
   Relaxed<bool> on_device_;
   Relaxed<std::uint8_t> driver_;
 
-  platform::Watermark closed_;
+  platform::Watermark closed_, last_gate_marker_;
   std::atomic<bool> keeps_events_ = false;
   std::map<EventKey, SharedEvent> kept_ ABSL_GUARDED_BY(locks::queues);
   std::set<Point> closing_ ABSL_GUARDED_BY(locks::queues);
@@ -175,6 +177,9 @@ inline void NoteUse(Record& object, Point command) {
     NoteUseSlowly(object, command);
   }
 }
+
+// DropEvents, for every queue.
+void DropAllEvents();
 
 // Whether a command that is not known to have ended may keep the object.
 bool MayBeInUse(const Record& object);

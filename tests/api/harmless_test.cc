@@ -131,6 +131,61 @@ TEST(Harmless, AKernelsPointerIntoTheHeapCountsToo) {
   EXPECT_TRUE(RunProgram(program, {}, 1).Rescued(""));
 }
 
+TEST(Harmless, MemoryMayGoWithAThreadAMappingOrAnotherAllocation) {
+  const Program program = [] {
+    const Session s;
+    if (Parameter() == 0) {
+      std::thread([] {
+        char local[kBytes];
+        AbandonRead(local);
+      }).join();
+    } else if (Parameter() == 3) {
+      cl_kernel kernel = s.Kernel("nothing");
+      const cl_bool yes = CL_TRUE;
+      OK(clSetKernelExecInfo(kernel,
+                             CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL,
+                             sizeof yes, &yes));
+      void* const reached = s.Usm();
+      OK(s.Launch(kernel));
+      OK(EXTENSION(s, clMemFreeINTEL)(s.context, reached));
+    } else {
+      cl_mem pinned = s.Buffer();
+      void* const mapped = s.Map(pinned);
+      AbandonRead(mapped);
+      if (Parameter() == 1) {
+        OK(clEnqueueUnmapMemObject(s.queue, pinned, mapped, 0, nullptr,
+                                   nullptr));
+        OK(clFinish(s.queue));
+      }
+      OK(clReleaseMemObject(pinned));
+    }
+  };
+  for (const int way : {0, 1, 2, 3}) {
+    const Result result = RunProgram(program, NoLeakCheck(), way);
+    EXPECT_TRUE(result.Exited(0, way == 0 ? "unfinished-work:1" : "")) << way;
+    EXPECT_EQ(result.Count("run"), 0) << way;
+  }
+}
+
+TEST(Harmless, ANativeKernelThatHasRunNeedsNothing) {
+  const Result result = RunProgram([] {
+    const Session s;
+    std::atomic<bool> ran = false;
+    auto* flag = &ran;
+    const auto kernel = [](void* arguments) {
+      **static_cast<decltype(flag)*>(arguments) = true;
+    };
+    OK(clEnqueueNativeKernel(s.queue, kernel, &flag, sizeof(void*), 0, nullptr,
+                             nullptr, 0, nullptr, nullptr));
+    s.SlowFill(s.Buffer(), 0);
+    OK(clFlush(s.queue));
+    Await([&] { return ran && Logged("run") == 1; });
+    s.SlowFill(s.Buffer(), 0);
+  });
+  EXPECT_TRUE(result.Rescued(""));
+  EXPECT_EQ(result.Count("run slow_fill"), 2);
+}
+
 TEST(Harmless, ACallbackRunsOnlyIfItsDataIsAlive) {
   const Program program = [] {
     static auto* const text = new std::string(100, 'c');

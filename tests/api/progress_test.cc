@@ -196,6 +196,39 @@ TEST(Progress, GatesOnAQueueOutOfOrderShareOneMarker) {
   EXPECT_EQ(result.Count("call clEnqueueMarker"), 1);
 }
 
+TEST(Progress, OutOfOrderAMarkerWaitsUntilTheLastHasEnded) {
+  const Result result = RunProgram([] {
+    Session s;
+    s.queue = s.Queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    cl_kernel kernel = s.Kernel("nothing");
+    OK(s.Launch(kernel));
+    for (int round = 0; round < 20; ++round) {
+      cl_event gate = s.UserEvent();
+      OK(s.Launch(kernel, gate));
+      OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    }
+    OK(clFinish(s.queue));
+  });
+  EXPECT_TRUE(result.Quiet());
+  EXPECT_EQ(result.Count("call clEnqueueMarker"), 1);
+}
+
+// It crashes if nobody has a reference to a cancelled command's event.
+TEST(Progress, OnPoclTheMarkersOfAReleasedQueueOutlastTheirGate) {
+  const Result result = RunProgram(
+      [] {
+        const Session s;
+        cl_kernel kernel = s.Kernel("nothing");
+        const std::array gates = {s.UserEvent(), s.UserEvent()};
+        for (cl_event gate : gates) OK(s.Launch(kernel, gate));
+        OK(clReleaseCommandQueue(s.queue));
+        MUST_EQ(Logged("call clReleaseEvent"), 0);
+        for (cl_event gate : gates) OK(clSetUserEventStatus(gate, -1));
+      },
+      Set("FAKECL_NAME", "Portable Computing Language") + Quirk("eager"));
+  EXPECT_TRUE(result.Rescued(""));
+}
+
 TEST(Progress, ACallbackThatNeverComesKeepsNothing) {
   const Program program = [] {
     const Session s;
@@ -363,6 +396,19 @@ TEST(WaitingDriver, AFreeStillWaitsAndNeverOnTheDriversThread) {
                     .Rescued("free-in-use:1"))
         << gated;
   }
+}
+
+TEST(WaitingDriver, AFreeDoesNotWaitPastTheBudget) {
+  const Result result = RunProgram(
+      [] {
+        const Session s;
+        void* const svm = s.Svm();
+        OK(clEnqueueSVMUnmap(s.queue, svm, 0, nullptr, nullptr));
+        for (int i = 0; i < 60; ++i) s.SlowFill(s.Buffer(), 1000);
+        clSVMFree(s.context, svm);
+      },
+      Budget("100ms") + NoLeakCheck());
+  EXPECT_TRUE(result.Exited(0, "free-in-use:1 unfinished-work:1"));
 }
 
 }  // namespace

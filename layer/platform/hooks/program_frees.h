@@ -3,6 +3,7 @@
 #ifndef CLGUARD_LAYER_PLATFORM_HOOKS_PROGRAM_FREES_H_
 #define CLGUARD_LAYER_PLATFORM_HOOKS_PROGRAM_FREES_H_
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -40,8 +41,9 @@ void WatchFreesOfNewModules();
 // A module of the program's that could have freed a block unheard, if any.
 std::optional<std::string> UnwatchedFreer();
 
-// False if it lies in a module, a file's mapping or nowhere.
-bool MayBeHeap(const void* address);
+// Gives a test that is false of an address in a module, in a file's mapping or
+// in none.
+std::function<bool(Address)> FindHeap();
 
 }  // namespace clguard::platform
 

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 // For the one thread-local on the call path. glibc keeps a reserve of static
 // TLS for libraries loaded late, which saves a function call per access.
@@ -23,6 +24,8 @@ using ThreadId = std::int64_t;
 
 ThreadId CurrentThread();
 bool IsMainThread();
+// This thread's stack: its lowest address and its size. Empty if unknown.
+std::pair<std::uintptr_t, std::size_t> OwnStack();
 
 #if defined(_WIN32)
 // Whether the OS has killed the other threads, with whatever locks they held,

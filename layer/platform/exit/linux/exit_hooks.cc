@@ -319,18 +319,10 @@ bool IsInReturnedFrame(const void* address) {
   // Frames above the call to exit() are whole: only their destructors are
   // skipped. What lies below has returned, and exit's own frames overwrite it.
   static thread_local const auto returned = [] {
-    std::pair<Address, Address> range{};
-    pthread_attr_t attributes;
     const std::optional<Address> callers = FindExitFrame();
-    if (callers && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-      void* lowest = nullptr;
-      std::size_t size = 0;
-      pthread_attr_getstack(&attributes, &lowest, &size);
-      pthread_attr_destroy(&attributes);
-      const auto begin = reinterpret_cast<Address>(lowest);
-      if (*callers - begin < size) range = {begin, *callers};
-    }
-    return range;
+    const auto [lowest, size] = OwnStack();
+    return callers && *callers - lowest < size ? std::pair(lowest, *callers)
+                                               : std::pair<Address, Address>();
   }();
   return value >= returned.first && value < returned.second;
 }

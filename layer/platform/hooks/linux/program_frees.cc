@@ -255,11 +255,15 @@ std::optional<std::string> UnwatchedFreer() {
   return found;
 }
 
-bool MayBeHeap(const void* address) {
-  const auto value = reinterpret_cast<Address>(address);
-  if (ModuleAt(value)) return false;
+std::function<bool(Address)> FindHeap() {
+  using Ranges = std::map<Address, Address>;  // From the end to the start.
+  Ranges anonymous, modules;
+  ForEachImage([&](const ElfImage& image) {
+    modules.emplace(image.Extent().second, image.Extent().first);
+    return true;
+  });
   std::string maps;
-  if (ReadFile("/proc/self/maps", maps, 64 << 20)) return true;
+  if (ReadFile("/proc/self/maps", maps, 64 << 20)) anonymous[UINTPTR_MAX] = 0;
   for (const absl::string_view text : absl::StrSplit(maps, '\n')) {
     const std::string line(text);
     Address start = 0;
@@ -269,11 +273,17 @@ bool MayBeHeap(const void* address) {
     if (std::sscanf(line.c_str(),
                     "%" SCNxPTR "-%" SCNxPTR " %*s %*s %*s %" SCNu64, &start,
                     &end, &inode) == 3 &&
-        value >= start && value < end) {
-      return inode == 0 && !line.ends_with("[stack]");
+        inode == 0 && !line.ends_with("[stack]")) {
+      anonymous.emplace(end, start);
     }
   }
-  return false;
+  return [=](Address address) {
+    const auto has = [&](const Ranges& ranges) {
+      const auto next = ranges.upper_bound(address);
+      return next != ranges.end() && next->second <= address;
+    };
+    return has(anonymous) && !has(modules);
+  };
 }
 
 }  // namespace clguard::platform

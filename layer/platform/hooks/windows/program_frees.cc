@@ -119,10 +119,12 @@ std::optional<std::string> UnwatchedFreer() {
   return any_hooked ? std::nullopt : std::optional<std::string>("the program");
 }
 
-bool MayBeHeap(const void* address) {
-  MEMORY_BASIC_INFORMATION region{};
-  VirtualQuery(address, &region, sizeof region);
-  return region.State == MEM_COMMIT && region.Type == MEM_PRIVATE;
+std::function<bool(Address)> FindHeap() {
+  return [](Address address) {
+    MEMORY_BASIC_INFORMATION region{};
+    VirtualQuery(reinterpret_cast<void*>(address), &region, sizeof region);
+    return region.State == MEM_COMMIT && region.Type == MEM_PRIVATE;
+  };
 }
 
 }  // namespace clguard::platform

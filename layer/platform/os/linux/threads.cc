@@ -47,6 +47,16 @@ std::optional<pthread_t> Start(std::function<void()> work) {
 
 ThreadId CurrentThread() { return syscall(SYS_gettid); }
 
+std::pair<std::uintptr_t, std::size_t> OwnStack() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  std::size_t size = 0;
+  pthread_attr_getstack(&attributes, &lowest, &size);
+  pthread_attr_destroy(&attributes);
+  return {reinterpret_cast<std::uintptr_t>(lowest), size};
+}
+
 bool IsMainThread() { return CurrentThread() == getpid(); }
 
 bool HoldsLoaderLock() {

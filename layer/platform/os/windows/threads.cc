@@ -81,6 +81,14 @@ Address StartAddressOf(HANDLE thread) {
   return start;
 }
 
+std::pair<std::uintptr_t, std::size_t> OwnStack() {
+  MEMORY_BASIC_INFORMATION used{};
+  VirtualQuery(&used, &used, sizeof used);
+  const auto lowest = reinterpret_cast<std::uintptr_t>(used.AllocationBase);
+  return {lowest, reinterpret_cast<std::uintptr_t>(used.BaseAddress) +
+                      used.RegionSize - lowest};
+}
+
 bool IsMainThread() {
   const auto program = reinterpret_cast<Address>(GetModuleHandleW(nullptr));
   return StartAddressOf(GetCurrentThread()) == PeImage(program).Entry();
