@@ -8,7 +8,7 @@ option(CLGUARD_INSTALL_ALL "Install the header and the files for other builds to
        ${PROJECT_IS_TOP_LEVEL})
 option(CLGUARD_WERROR "Treat warnings as errors" OFF)
 set(CLGUARD_ABSEIL_SOURCE "" CACHE PATH
-    "Abseil's source folder. Links Abseil and the C++ runtime statically")
+    "Abseil's source folder, to build it in place of using the system's")
 set(CLGUARD_SANITIZE "" CACHE STRING "Value for -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -1,15 +1,14 @@
 # The layer itself. Each folder may use only those before it.
-add_subdirectory(platform)
-add_subdirectory(report)
-add_subdirectory(objects)
-add_subdirectory(shutdown)
-add_subdirectory(api)
+set(parts platform report objects shutdown api)
+foreach(part ${parts})
+  add_subdirectory(${part})
+endforeach()
+list(TRANSFORM parts PREPEND clguard_)
 # The call path then also inlines across files.
-clguard_compile_as_one(
-  clguard_platform clguard_report clguard_objects clguard_shutdown clguard_api)
+clguard_compile_as_one(${parts})
 
 add_library(clguard SHARED entry/behind.cc entry/c_api.cc entry/layer.cc entry/recording.cc
-  entry/startup.cc)
+  entry/start_turn.cc entry/startup.cc)
 if(WIN32)
   target_sources(clguard PRIVATE entry/routes_windows.cc)
 else()
@@ -38,9 +37,7 @@ target_link_options(clguard PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map
   LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic
   LINKER:--gc-sections LINKER:--as-needed)
-if(CLGUARD_ABSEIL_SOURCE AND NOT CLGUARD_SANITIZE)
-  # Without libm. libc comes first, since it has frexp and ldexp too. Only a part
-  # of Abseil that is discarded calls nan; if that changes, the link fails.
-  target_link_options(clguard PRIVATE -static-libstdc++ -static-libgcc
-    LINKER:--push-state,--no-as-needed,-lc,--pop-state LINKER:--wrap=nan,--wrap=nanf,-z,defs)
+if(NOT CLGUARD_SANITIZE)
+  include(${CMAKE_CURRENT_LIST_DIR}/self_contained.cmake)
+  clguard_link_self_contained(clguard clguard_settings ${parts})
 endif()

@@ -1,5 +1,5 @@
-# What `cpack` makes. Configure with CLGUARD_ABSEIL_SOURCE for a library that
-# needs only libc.
+# What `cpack` makes. Configure with CLGUARD_ABSEIL_SOURCE for a command that
+# needs no installed Abseil.
 
 if(WIN32)
   set(CPACK_GENERATOR ZIP)

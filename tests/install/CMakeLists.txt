@@ -2,10 +2,7 @@ if(NOT TARGET cli_client)
   return()
 endif()
 
-if(CLGUARD_ABSEIL_SOURCE)
-  set(self_contained 1)
-endif()
-set(environment CLGUARDTEST_SELF_CONTAINED=${self_contained} CXX=${CMAKE_CXX_COMPILER})
+set(environment CXX=${CMAKE_CXX_COMPILER})
 
 add_python_cases(test_install Installed Tarball Deb Wheel Configure FetchContent)
 # Installing writes a manifest into the build folder.

@@ -1,6 +1,5 @@
 """Installs clguard in each way outside the checkout, and rescues a program with it."""
 
-import os
 import platform
 import re
 import shlex
@@ -21,6 +20,14 @@ def version(text):
 class InstallTest(Test):
     def library_in(self, prefix):
         return next(prefix.glob("lib*/**/libclguard.so"))
+
+    def assert_need_only_libc(self, folder):
+        libraries = [file for file in folder.glob("lib*/**/*.so*") if "libexec" not in file.parts]
+        self.assertIn(self.library_in(folder), libraries)
+        for library in libraries:
+            needed = re.findall(r"NEEDED +(\S+)", self.call("objdump", "-p", library).stdout)
+            for name in needed:
+                self.assertRegex(name, r"^((lib[cm]|ld-linux.*)\.so\.\d|libclguard\.so)$", library)
 
     def assert_example_output(self, done):
         self.assertRegex(done.stdout, r"\Aguarded by clguard \d.*\n"
@@ -62,6 +69,7 @@ class InstallTest(Test):
         for folder in (self.folder / "app-build", *sources):
             shutil.rmtree(folder)
         self.assert_example_output(self.call("moved app/bin/app"))
+        self.assert_need_only_libc(self.folder / "moved app")
 
     def glibc_needed_by(self, library):
         listing = self.call("objdump", "-p", library).stdout
@@ -139,22 +147,15 @@ class Tarball(InstallTest):
         prefix = next(self.folder.glob("clguard-*"))
         self.assert_complete_and_working(prefix)
         self.assertEqual((prefix / "share/clguard/clguard.lay").read_text(), "libclguard.so\n")
+        self.assert_need_only_libc(prefix)
 
-        with self.subTest("needs only libc"):
-            if not os.environ["CLGUARDTEST_SELF_CONTAINED"]:
-                self.skipTest("this build has no CLGUARD_ABSEIL_SOURCE")
-            library = self.library_in(prefix)
-            needed = re.findall(r"NEEDED +(\S+)", self.call("objdump", "-p", library).stdout)
-            self.assertIn("libc.so.6", needed)
-            for name in needed:
-                self.assertRegex(name, r"^(libc|ld-linux.*)\.so\.\d$")
-
+        with self.subTest("the oldest glibc"):
             manual = (SOURCE / "docs/bundling.md").read_text()
             built_on, stated = re.search(
                 r"Built on glibc ([\d.]+).*?needs glibc ([\d.]+) or later", manual, re.S).groups()
             if platform.libc_ver()[1] != built_on:
                 self.skipTest(f"the manual states the oldest glibc for a build on {built_on}")
-            self.assertEqual(self.glibc_needed_by(library), version(stated))
+            self.assertEqual(self.glibc_needed_by(self.library_in(prefix)), version(stated))
 
 
 class Deb(InstallTest):

@@ -169,6 +169,12 @@ class Preload(LoaderTest):
         self.assertEqual(done.stdout, "loaded []\nloaded []\n['Fake']\n"
                                       "loaded ['libclguard.so', 'libfakecl']\n")
 
+    def test_leaves_the_choice_of_libstdcxx_to_the_driver(self):
+        # Intel's needs a newer one than Debian 12 has, and finds it by its own run path.
+        intel = {"OCL_ICD_VENDORS": self.real_driver("intel")["OCL_ICD_VENDORS"]}
+        for changes in ({}, {"LD_PRELOAD": PRELOAD}):
+            self.assertEqual(self.call(CLIENT, **intel, **changes).stdout, "done\n")
+
     def test_uses_layers_and_keeps_the_others(self):
         done = self.call(CLIENT, "double-release", LD_PRELOAD=PRELOAD,
                          OPENCL_LAYERS=BUILD / "tests/support/liblogging_layer.so")
