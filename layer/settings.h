@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace clguard {
 
@@ -44,11 +45,12 @@ struct SettingInfo {
   std::string_view default_value;
   std::string_view values;
   std::string_view help;
+  bool is_boolean;
 };
 
 inline constexpr SettingInfo kSettingList[] = {
 #define CLGUARD_SETTING(member, name, type, fallback, values, help) \
-  {#name, fallback, values, help},
+  {#name, fallback, values, help, std::is_same_v<type, bool>},
 #include "layer/settings.def"
 #undef CLGUARD_SETTING
 };

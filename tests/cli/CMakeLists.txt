@@ -37,3 +37,4 @@ add_custom_target(cli_test_programs DEPENDS
   logging_layer old_loader)
 
 add_python_cases(test_command CommandLine Run Isolate RealLlvm Doctor)
+add_python_cases(test_manual Manual)

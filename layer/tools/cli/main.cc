@@ -32,7 +32,7 @@ void AddSettingOption(CLI::App& command, const SettingInfo& setting,
     return true;
   };
   std::string help(setting.help);
-  if (setting.default_value == "off") {
+  if (setting.is_boolean && setting.default_value == "off") {
     // A switch: --leaks, or --leaks=off to override the environment.
     command.add_option(flag, store, help)
         ->expected(0)
