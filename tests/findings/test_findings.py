@@ -314,6 +314,14 @@ class BadInput(Case):
         report = self.suppress("* two_bugs\nleak gone # Old.\n", *shell((FAULTS, "start"), FAULTY))
         self.assertEqual(report["unused_suppressions"], [{"line": 2, "text": "leak gone"}])
 
+    def test_the_largest_file_of_unused_suppressions_is_merged(self):
+        count = 2**20 // len("leak gone\n")
+        (self.folder / "rules").write_text("leak gone\n" * count)
+        # Comparing each with each would take far more processor time.
+        self.call("prlimit", "--cpu=60", CLGUARD, "run", "--report", "r.json", "--suppressions",
+                  "rules", *shell((FAULTS, "start"), (FAULTS, "start")))
+        self.assertEqual(len(self.read()["unused_suppressions"]), count)
+
     def test_suppressions_have_limits(self):
         self.assertEqual(self.suppress("* *\n" + "#" * 2**20)["suppressed"], 0)
         self.assertIn("larger than 1 MiB", self.said)

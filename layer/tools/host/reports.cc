@@ -1,10 +1,10 @@
 #include "layer/tools/host/reports.h"
 
-#include <algorithm>
 #include <map>
 #include <set>
 #include <sstream>
 #include <stdexcept>
+#include <unordered_set>
 
 #include "layer/report/run_folder.h"
 #include "layer/tools/host/json_file.h"
@@ -44,7 +44,17 @@ void AddCount(Json& total, const Json& more) {
           more.get<std::uint64_t>();
 }
 
-void AddProcess(Json& merged, Json process) {
+void KeepCommon(Json& list, const Json& other) {
+  std::unordered_set<std::string> wanted;
+  for (const Json& item : other) wanted.insert(item.dump());
+  std::erase_if(list.get_ref<Json::array_t&>(), [&](const Json& item) {
+    return !wanted.contains(item.dump());
+  });
+}
+
+// `drivers` has the text of each driver that `merged` lists.
+void AddProcess(Json& merged, std::unordered_set<std::string>& drivers,
+                Json process) {
   if (process.at("version") != merged["version"]) {
     throw std::runtime_error("it has another version of the format");
   }
@@ -73,17 +83,12 @@ void AddProcess(Json& merged, Json process) {
       merged[list].push_back(std::move(entry));
     }
   }
-  const auto has = [](const Json& list, const Json& item) {
-    return std::find(list.begin(), list.end(), item) != list.end();
-  };
   for (const Json& driver : process.at("drivers")) {
-    if (!has(merged["drivers"], driver)) merged["drivers"].push_back(driver);
+    if (drivers.insert(driver.dump()).second) {
+      merged["drivers"].push_back(driver);
+    }
   }
-  Json unused = Json::array();
-  for (const Json& line : merged["unused_suppressions"]) {
-    if (has(process.at("unused_suppressions"), line)) unused.push_back(line);
-  }
-  merged["unused_suppressions"] = std::move(unused);
+  KeepCommon(merged["unused_suppressions"], process.at("unused_suppressions"));
   for (const char* key : {"suppressed", "root_device_releases"}) {
     AddCount(merged[key], process.at(key));
   }
@@ -116,6 +121,7 @@ Json MergeReports(const fs::path& folder) {
       stems.insert(fs::path(file.path()).replace_extension());
     }
   }
+  std::unordered_set<std::string> drivers;
   for (const fs::path& stem : stems) {
     try {
       Json process = ReadJsonFile(stem.string().append(report::kReportSuffix),
@@ -124,7 +130,7 @@ Json MergeReports(const fs::path& folder) {
       if (!process.at("complete").get<bool>() && fs::exists(updates)) {
         ApplyUpdates(updates, process);
       }
-      AddProcess(merged, std::move(process));
+      AddProcess(merged, drivers, std::move(process));
     } catch (const std::exception& error) {
       throw std::runtime_error("cannot use a process's report, " +
                                stem.string() + ": " + error.what());
