@@ -6,6 +6,8 @@
 #include <array>
 #include <csignal>
 
+#define SYS_pidfd_open 434  // On x86 and Arm.
+
 // In the order of x86 and Arm.
 inline const char* sigabbrev_np(int signal) {
   static_assert(SIGBUS == 7 && SIGSYS == 31);

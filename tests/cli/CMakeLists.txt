@@ -38,3 +38,4 @@ add_custom_target(cli_test_programs DEPENDS
 
 add_python_cases(test_command CommandLine Run Isolate RealLlvm Doctor)
 add_python_cases(test_manual Manual)
+add_python_cases(test_transparency InPlace AsParent)

@@ -36,14 +36,25 @@ std::string Anchored(std::string_view name, const std::string& value) {
 }
 
 // Empty if there is nowhere to put it, which must not stop the program.
-fs::path CreateLoadedFile() {
+fs::path CreateLoadedFile(std::string& why_not) {
   try {
     return CreateTemporaryFile();
   } catch (const std::system_error& error) {
-    Say(std::string("warning: cannot tell whether the layer loads: ") +
-        error.what());
+    why_not = error.what();
     return {};
   }
+}
+
+bool IsEmptyFile(const fs::path& file) {
+  std::error_code error;
+  return fs::file_size(file, error) == 0;
+}
+
+void WarnNeverLoaded(const std::string& program) {
+  Say("warning: the layer never loaded. The program made no OpenCL call, "
+      "found no driver, or uses a library that the layer cannot get behind (" +
+      std::string(kLayerlessLoaders) + "). To find out which: " +
+      ShellLine({{"clguard", "doctor", program}, {}}));
 }
 
 }  // namespace
@@ -73,26 +84,36 @@ void Run(const RunOptions& options) {
     recording.emplace(options.record, command);
   }
   tree::Collector collector(options.tree, command);
-  const fs::path loaded_file = CreateLoadedFile();
+  std::string why_no_file;
+  const fs::path loaded_file = CreateLoadedFile(why_no_file);
   if (!loaded_file.empty()) {
     command.environment[std::string(kLoadedFileVariable)] =
         loaded_file.string();
   }
-
-  const Outcome outcome = RunAttached(command);
-
-  std::error_code error;
-  const bool never_loaded = fs::file_size(loaded_file, error) == 0;
-  fs::remove(loaded_file, error);
   const std::string& program = options.command.front();
+  std::error_code ignored;
+  const auto check_loaded = [&] {
+    const bool never_loaded = IsEmptyFile(loaded_file);
+    fs::remove(loaded_file, ignored);
+    if (never_loaded) WarnNeverLoaded(program);
+    if (loaded_file.empty()) {
+      Say("warning: cannot tell whether the layer loads: " + why_no_file);
+    }
+  };
+
+  // The command stays only if it has more to do once the program has ended.
+  std::optional<Outcome> failure;
+  if (!recording && !collector.AwaitsOutcome() && !loaded_file.empty()) {
+    failure = Become(command,
+                     {[&] { return IsEmptyFile(loaded_file); }, check_loaded});
+  }
+  const Outcome outcome = failure ? *failure : RunAttached(command);
+
   if (outcome.kind == Outcome::Kind::kNotStarted) {
+    fs::remove(loaded_file, ignored);
     Say(program + ": " + Describe(outcome));
-  } else if (never_loaded) {
-    Say("warning: the layer never loaded. The program made no OpenCL call, "
-        "found no driver, or uses a library that the layer cannot get behind "
-        "(" +
-        std::string(kLayerlessLoaders) + "). To find out which: " +
-        ShellLine({{"clguard", "doctor", program}, {}}));
+  } else {
+    check_loaded();
   }
   const Outcome verdict = collector.Conclude(outcome);
   if (recording && outcome.kind != Outcome::Kind::kNotStarted) {

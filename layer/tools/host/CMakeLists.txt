@@ -4,8 +4,12 @@ set(libexec ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBEXECDIR}/clguard)
 cmake_path(RELATIVE_PATH libexec BASE_DIRECTORY ${CLGUARD_BUILD_BINDIR}
            OUTPUT_VARIABLE bin_to_libexec)
 
-add_library(clguard_process STATIC paths.cc process.cc temporary_folder.cc
-  $<IF:$<BOOL:${WIN32}>,process_windows.cc,process_posix.cc>)
+add_library(clguard_process STATIC paths.cc process.cc temporary_folder.cc)
+if(WIN32)
+  target_sources(clguard_process PRIVATE process_windows.cc)
+else()
+  target_sources(clguard_process PRIVATE group_witness.cc process_posix.cc)
+endif()
 target_link_libraries(clguard_process PUBLIC clguard_options)
 target_compile_definitions(clguard_process PRIVATE
   CLGUARD_BIN_TO_LAYER="${bin_to_lib}/$<TARGET_FILE_NAME:clguard>"

@@ -64,10 +64,21 @@ struct Inspection {
 Outcome RunCaptured(const Command& command, std::chrono::nanoseconds timeout,
                     const Inspection& inspection = {});
 
-// Runs a command in this process's place: on its terminal and streams, and
-// with the signals sent to this process passed on. Call it from the only
-// thread.
+// Runs a command as a child on this process's terminal and streams. Signals
+// sent to this process are passed on, and stay blocked afterwards. No other
+// thread may take any.
 Outcome RunAttached(const Command& command);
+
+// What a detached process does for a program. It has only stderr.
+struct Watcher {
+  std::function<bool()> is_needed;  // Asked now and then.
+  std::function<void()> conclude;   // Once it is not, or the program has ended.
+};
+
+// Replaces this process with a command, as `env` does, and leaves `watcher`
+// behind. Returns an outcome if the command cannot start. Returns nothing, and
+// does nothing, where there can be no watcher. Call it from the only thread.
+std::optional<Outcome> Become(const Command& command, const Watcher& watcher);
 
 // From now on, a descendant whose parent ends becomes this process's child.
 // AwaitOrphans returns whether all have ended in time. Windows has neither, and

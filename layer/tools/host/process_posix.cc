@@ -3,6 +3,7 @@
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,8 +16,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
+#include <thread>
+#include <tuple>
 #include <utility>
 
+#include "layer/tools/host/group_witness.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/host/process.h"
 
@@ -156,6 +160,142 @@ bool ReapOrphans(pid_t kept) {
   }
 }
 
+// Returns the signals that were blocked before.
+sigset_t BlockAllSignals() {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &before);
+  return before;
+}
+
+sigset_t Only(int signal) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  return set;
+}
+
+// Starts `command` with what it would inherit in this process's place, and
+// leaves all signals blocked here. Returns 0 or an errno value.
+int SpawnAttached(const Command& command, pid_t& child) {
+  const std::vector<std::string> environment = Environment(command.environment);
+  const std::vector<char*> variables = Pointers(environment);
+  const std::vector<char*> words = Pointers(command.arguments);
+  const sigset_t blocked = BlockAllSignals();
+  const auto on_child = std::signal(SIGCHLD, SIG_DFL);
+  const pid_t self = getpid();
+  std::array<int, 2> failure{};
+  if (pipe2(failure.data(), O_CLOEXEC) != 0) return errno;
+  child = fork();
+  if (child == 0) {
+    // The one fatal signal that cannot be passed on.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != self) raise(SIGKILL);
+    std::signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &blocked, nullptr);
+    // Unlike posix_spawnp, it hands a file with no "#!" line to the shell.
+    execvpe(words.front(), words.data(), variables.data());
+    std::ignore = write(failure[1], &errno, sizeof errno);
+    _exit(EXIT_FAILURE);
+  }
+  int error = child < 0 ? errno : 0;
+  close(failure[1]);
+  if (read(failure[0], &error, sizeof error) > 0) waitpid(child, nullptr, 0);
+  close(failure[0]);
+  return error;
+}
+
+bool IsForJobControl(int signal) {
+  return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+// Gives the child a signal that this process got, unless it has it already: a
+// second one often means "stop at once".
+void PassOn(const siginfo_t& signal, pid_t child, const GroupWitness& witness) {
+  if (signal.si_signo < SIGRTMIN) {
+    // `timeout` and service managers signal this process, and then the rest.
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    const sigset_t same = Only(signal.si_signo);
+    const timespec now{};
+    sigtimedwait(&same, nullptr, &now);
+  }
+  // In a leader's place, the child's own group would be this one.
+  const bool missed = getpgid(child) != getpgrp() && getpgrp() == getpid();
+  if ((witness.AlsoGot(signal) && !missed) || signal.si_pid == child) return;
+  if (signal.si_code == SI_QUEUE) {
+    sigqueue(child, signal.si_signo, signal.si_value);
+  } else {
+    kill(child, signal.si_signo);
+  }
+}
+
+// The signal that has the child stopped, or 0.
+int StopSignalOf(pid_t child) {
+  siginfo_t info{};
+  waitid(P_PID, static_cast<id_t>(child), &info, WSTOPPED | WNOHANG | WNOWAIT);
+  return info.si_pid != 0 ? info.si_status : 0;
+}
+
+// So that the shell sees its job stop.
+void StopWith(pid_t child, int signal) {
+  // It waits to be unblocked, and a SIGCONT that comes meanwhile discards it.
+  const sigset_t stop = Only(signal);
+  raise(signal);
+  if (const timespec now{}; StopSignalOf(child) == 0) {
+    sigtimedwait(&stop, nullptr, &now);
+  }
+  sigprocmask(SIG_UNBLOCK, &stop, nullptr);
+  sigprocmask(SIG_BLOCK, &stop, nullptr);
+}
+
+void RelaySignalsUntilEnd(pid_t child) {
+  const GroupWitness witness;
+  sigset_t all;
+  sigfillset(&all);
+  bool told_to_stop = false;
+  while (!HasEnded(child)) {
+    siginfo_t info{};
+    const int signal = sigwaitinfo(&all, &info);
+    if (signal == SIGCHLD) {
+      ReapOrphans(child);
+      // Whoever sends the child a SIGSTOP will continue only the child. But a
+      // program may answer Ctrl-Z with one.
+      const int stop = info.si_code == CLD_STOPPED ? StopSignalOf(child) : 0;
+      if (IsForJobControl(stop) || (stop != 0 && told_to_stop)) {
+        StopWith(child, stop == SIGSTOP ? SIGTSTP : stop);
+      }
+    } else if (signal > 0) {
+      told_to_stop =
+          IsForJobControl(signal) || (told_to_stop && signal != SIGCONT);
+      PassOn(info, child, witness);
+    }
+  }
+}
+
+void CloseAllButStderrAnd(int kept) {
+  std::vector<int> files;
+  std::error_code error;
+  for (const auto& entry :
+       std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    files.push_back(std::stoi(entry.path().filename()));
+  }
+  for (const int file : files) {
+    if (file != STDERR_FILENO && file != kept) close(file);
+  }
+}
+
+[[noreturn]] void Watch(int process, const Watcher& watcher) noexcept {
+  BlockAllSignals();
+  CloseAllButStderrAnd(process);
+  std::ignore = chdir("/");
+  pollfd end{process, POLLIN, 0};
+  while (poll(&end, 1, 250) <= 0 && watcher.is_needed()) {
+  }
+  watcher.conclude();
+  _exit(0);
+}
+
 std::string Quote(const std::string& word) {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -235,43 +375,40 @@ Outcome RunCaptured(const Command& command, std::chrono::nanoseconds timeout,
 }
 
 Outcome RunAttached(const Command& command) {
-  sigset_t awaited;
-  sigemptyset(&awaited);
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-                           SIGALRM, SIGWINCH, SIGCHLD}) {
-    sigaddset(&awaited, signal);
-  }
-  std::signal(SIGCHLD, SIG_DFL);
-  sigset_t original;
-  sigprocmask(SIG_BLOCK, &awaited, &original);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &original);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   Outcome outcome;
   const Clock::time_point start = Clock::now();
   pid_t child = 0;
-  outcome.code =
-      posix_spawnp(&child, command.arguments.front().c_str(), nullptr,
-                   &attributes, Pointers(command.arguments).data(),
-                   Pointers(Environment(command.environment)).data());
-  posix_spawnattr_destroy(&attributes);
+  outcome.code = SpawnAttached(command, child);
   if (outcome.code != 0) return outcome;
-
-  while (!HasEnded(child)) {
-    siginfo_t info{};
-    const int signal = sigwaitinfo(&awaited, &info);
-    if (signal == SIGCHLD) ReapOrphans(child);
-    if (signal < 0 || signal == SIGCHLD || info.si_pid == child) continue;
-    // The terminal signals the whole foreground group, the child included,
-    // and a second Ctrl-C often means "stop at once". Only a hang-up goes to
-    // the session's leader alone.
-    const bool leader_hung_up = signal == SIGHUP && getsid(0) == getpid();
-    if (info.si_code != SI_KERNEL || leader_hung_up) kill(child, signal);
-  }
+  RelaySignalsUntilEnd(child);
   Reap(child, outcome);
   outcome.elapsed = Clock::now() - start;
+  return outcome;
+}
+
+std::optional<Outcome> Become(const Command& command, const Watcher& watcher) {
+  // The watcher must not be the program's child, which it might wait for.
+  int adopts_orphans = 0;
+  prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
+  if (adopts_orphans != 0 || getpid() == 1) return std::nullopt;
+  const auto self = static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0));
+  if (self < 0) return std::nullopt;
+  const pid_t between = fork();
+  if (between == 0) {
+    setsid();
+    if (fork() == 0) Watch(self, watcher);
+    _exit(0);
+  }
+  close(self);
+  if (between < 0) return std::nullopt;
+  waitpid(between, nullptr, 0);
+
+  const std::vector<std::string> environment = Environment(command.environment);
+  const std::vector<char*> variables = Pointers(environment);
+  const std::vector<char*> words = Pointers(command.arguments);
+  Outcome outcome;
+  execvpe(words.front(), words.data(), variables.data());
+  outcome.code = errno;
   return outcome;
 }
 
@@ -311,9 +448,7 @@ void ExitLike(const Outcome& outcome) {
   std::fflush(nullptr);
   DisableCoreDumps();  // Ours would replace the program's.
   std::signal(outcome.code, SIG_DFL);
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, outcome.code);
+  const sigset_t only = Only(outcome.code);
   sigprocmask(SIG_UNBLOCK, &only, nullptr);
   raise(outcome.code);
   std::exit(kSignalBase + outcome.code);  // A container's first process lives.

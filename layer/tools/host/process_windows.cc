@@ -281,6 +281,11 @@ Outcome RunAttached(const Command& command) {
   return outcome;
 }
 
+std::optional<Outcome> Become(const Command& /*command*/,
+                              const Watcher& /*watcher*/) {
+  return std::nullopt;
+}
+
 void AdoptOrphans() {}
 
 bool AwaitOrphans(std::chrono::nanoseconds /*timeout*/) { return true; }

@@ -32,6 +32,11 @@ class Collector {
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
 
+  // Whether Conclude may have anything to do.
+  bool AwaitsOutcome() const {
+    return folder_ || !settings_.report.empty() || settings_.leaks;
+  }
+
   // Writes the output, and returns how the run is to end. Throws
   // std::runtime_error if findings may have been lost.
   Outcome Conclude(const Outcome& outcome);
