@@ -40,6 +40,8 @@ def churn():
 
 if sys.argv[1] == "plain":
     lösche(load())  # @top
+elif sys.argv[1] == "thread":
+    threading.Thread(target=lösche, args=[load()]).start()
 else:
     late = Late()
     if sys.argv[1] == "daemon":

@@ -122,6 +122,13 @@ class Scripts(Case):
                 self.assertIn("%s:%d in load" % mark("load", self.APP), self.said)
                 self.assertNotIn("_PyEval", self.said)
 
+    def test_python_frames_of_a_second_thread(self):
+        # With no GIL, it runs its own copy of the bytecode.
+        for python in self.PYTHONS:
+            with self.subTest(python):
+                (finding,) = self.guard("--stacks", python, self.APP, "thread")["findings"]
+                self.assertEqual(places(finding["stacks"]["misused"])[0], mark("release", self.APP))
+
     def test_python_frames_during_finalisation(self):
         for python in self.PYTHONS:
             with self.subTest(python):

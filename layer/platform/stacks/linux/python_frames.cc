@@ -13,38 +13,75 @@
 #include "layer/platform/stacks/linux/interpreters.h"
 
 namespace clguard::platform {
-
-// Offsets in a 64-bit build with a GIL.
-struct PythonLayout {
-  const char* version;
-  // Objects/lnotab_notes.txt and InternalDocs/code_objects.md describe these.
-  enum Table : std::uint8_t { kOffsets, kRanges, kLocations } table_format;
-  int frame;                      // In PyThreadState.
-  int in_cframe;                  // Where that is a _PyCFrame; otherwise -1.
-  int caller, code, instruction;  // In a frame.
-  int file, name, first_line, line_table, bytecode;  // In PyCodeObject.
-  int ascii_size;                                    // Of PyASCIIObject.
-};
-
 namespace {
 
 using enum PythonLayout::Table;
 
-constexpr auto kPythonLayouts = std::to_array<PythonLayout>({
-    {"3.8.", kOffsets, 24, -1, 24, 32, 104, 104, 112, 40, 120, 0, 48},
-    {"3.9.", kOffsets, 24, -1, 24, 32, 104, 104, 112, 40, 120, 0, 48},
-    {"3.10.", kRanges, 24, -1, 24, 32, 96, 104, 112, 40, 120, 0, 48},
-    {"3.11.", kLocations, 56, 8, 48, 32, 56, 112, 120, 72, 136, 184, 48},
-    {"3.12.", kLocations, 56, 0, 8, 0, 56, 112, 120, 68, 136, 192, 40},
-    {"3.13.", kLocations, 72, -1, 8, 0, 56, 112, 120, 68, 136, 200, 40},
-    {"3.14.", kLocations, 72, -1, 8, 0, 56, 112, 120, 68, 136, 208, 40},
+// These publish no offsets, and always have a GIL.
+constexpr auto kFixedLayouts =
+    std::to_array<std::pair<const char*, PythonLayout>>({
+        {"3.8.", {kOffsets, 24, -1, 24, 32, 104, 104, 112, 40, 120, 0, 48}},
+        {"3.9.", {kOffsets, 24, -1, 24, 32, 104, 104, 112, 40, 120, 0, 48}},
+        {"3.10.", {kRanges, 24, -1, 24, 32, 96, 104, 112, 40, 120, 0, 48}},
+        {"3.11.", {kLocations, 56, 8, 48, 32, 56, 112, 120, 72, 136, 184, 48}},
+        {"3.12.", {kLocations, 56, 0, 8, 0, 56, 112, 120, 68, 136, 192, 40}},
+    });
+
+// Later ones start _PyRuntime with _Py_DebugOffsets: a cookie, the version,
+// whether the build is free-threaded, and a group of words for each structure.
+// The groups move from one minor version to the next.
+struct DebugGroups {
+  std::uint64_t version;
+  std::size_t thread, frame, code, object, bytes, text;
+};
+constexpr auto kDebugGroups = std::to_array<DebugGroups>({
+    {0x030D, 19, 28, 34, 44, 64, 67},
+    {0x030E, 22, 31, 39, 50, 74, 77},
+    {0x030F, 22, 39, 47, 58, 86, 89},
 });
 
-// The same in all of those.
-constexpr int kTypeAt = 8;
-constexpr int kLengthAt = 16;
-constexpr int kBytesAt = 32;
-constexpr int kStringStateAt = 32;
+std::optional<PythonLayout> PublishedLayout(const std::uint64_t* words) {
+  if (words == nullptr || std::memcmp(words, "xdebugpy", 8) != 0) return {};
+  const auto* const at =
+      std::ranges::find(kDebugGroups, words[1] >> 16, &DebugGroups::version);
+  if (at == kDebugGroups.end()) return {};
+  const auto word = [&](std::size_t index) {
+    return static_cast<int>(words[index]);
+  };
+  PythonLayout layout{.table_format = kLocations,
+                      .frame = word(at->thread + 4),
+                      .in_cframe = -1,
+                      .caller = word(at->frame + 1),
+                      .code = word(at->frame + 2),
+                      .instruction = word(at->frame + 3),
+                      .file = word(at->code + 1),
+                      .name = word(at->code + 2),
+                      .first_line = word(at->code + 5),
+                      .line_table = word(at->code + 4),
+                      .bytecode = word(at->code + 9),
+                      .ascii_size = word(at->text + 3),
+                      .type = word(at->object + 1),
+                      .byte_count = word(at->bytes + 1),
+                      .bytes = word(at->bytes + 2),
+                      .text_length = word(at->text + 2),
+                      .text_state = word(at->text + 1)};
+  if (const bool free_threaded = words[2] != 0;
+      free_threaded && at->version >= 0x030E) {
+    layout.kind_bit = 8;
+    layout.bytecode_copies = word(at->code + 10);
+    layout.copy_index = word(at->frame + 7);
+  }
+  return layout;
+}
+
+std::optional<PythonLayout> LayoutOf(const ElfImage& image,
+                                     const char* version) {
+  for (const auto& [prefix, layout] : kFixedLayouts) {
+    if (absl::StartsWith(version, prefix)) return layout;
+  }
+  return PublishedLayout(
+      static_cast<const std::uint64_t*>(image.Export("_PyRuntime")));
+}
 
 class PythonMemory {
  public:
@@ -71,16 +108,18 @@ class PythonMemory {
   }
 
   // A str, as UTF-8.
-  std::string Text(Address object, int ascii_size) const {
-    const auto state = At<std::uint32_t>(object, kStringStateAt);
-    const std::size_t width = state >> 2 & 7;
-    const bool compact = (state & 32) != 0;
-    const bool ascii = (state & 64) != 0;
+  std::string Text(Address object, const PythonLayout& layout) const {
+    const int ascii_size = layout.ascii_size;
+    const auto state =
+        At<std::uint32_t>(object, layout.text_state) >> layout.kind_bit;
+    const std::size_t width = state & 7;
+    const bool compact = (state & 8) != 0;
+    const bool ascii = (state & 16) != 0;
     if (!compact || width == 0 || width > 4) return "";
     const int more = ascii ? 0 : ascii_size == 48 ? 24 : 16;
-    const std::string units =
-        Bytes(object + static_cast<Address>(ascii_size + more),
-              std::min<std::size_t>(At(object, kLengthAt), 4096) * width);
+    const std::string units = Bytes(
+        object + static_cast<Address>(ascii_size + more),
+        std::min<std::size_t>(At(object, layout.text_length), 4096) * width);
     std::string text;
     for (std::size_t at = 0; at + width <= units.size(); at += width) {
       std::uint32_t point = 0;
@@ -98,6 +137,19 @@ class PythonMemory {
  private:
   SafeReader reader_;
 };
+
+// The start of the instructions that a frame runs.
+Address BytecodeOf(Address frame, Address code, const PythonLayout& layout,
+                   const PythonMemory& memory) {
+  if (layout.bytecode_copies == 0) {
+    return code + static_cast<Address>(layout.bytecode);
+  }
+  // The list starts with its length.
+  const Address index = memory.At<std::uint32_t>(frame, layout.copy_index);
+  return memory.At(
+      memory.At(code, layout.bytecode_copies) + index * sizeof(Address),
+      sizeof(Address));
+}
 
 // How far the line of the instruction at byte `offset` is from the first.
 std::int64_t LineDelta(PythonLayout::Table format, std::string_view table,
@@ -136,23 +188,18 @@ std::optional<Python> AsPython(const ElfImage& image) {
   const auto version =
       reinterpret_cast<const char* (*)()>(image.Export("Py_GetVersion"));
   void* const this_thread = image.Export("PyGILState_GetThisThreadState");
-  // Builds without a GIL export this, and have other layouts.
-  if (version == nullptr || this_thread == nullptr || sizeof(Address) != 8 ||
-      image.Export("_Py_MergeZeroLocalRefcount") != nullptr) {
+  if (version == nullptr || this_thread == nullptr || sizeof(Address) != 8) {
     return std::nullopt;
   }
-  const char* const text = version();
-  for (const PythonLayout& layout : kPythonLayouts) {
-    if (!absl::StartsWith(text, layout.version)) continue;
-    return Python{image.Extent(), &layout,
-                  reinterpret_cast<void* (*)()>(this_thread),
-                  image.Export("PyCode_Type")};
-  }
-  return std::nullopt;
+  const std::optional<PythonLayout> layout = LayoutOf(image, version());
+  if (!layout) return std::nullopt;
+  return Python{image.Extent(), *layout,
+                reinterpret_cast<void* (*)()>(this_thread),
+                image.Export("PyCode_Type")};
 }
 
 std::vector<SourcePlace> PythonFrames(const Python& python) {
-  const PythonLayout& layout = *python.layout;
+  const PythonLayout& layout = python.layout;
   const PythonMemory memory;
   Address frame =
       memory.At(reinterpret_cast<Address>(python.this_thread()), layout.frame);
@@ -163,26 +210,24 @@ std::vector<SourcePlace> PythonFrames(const Python& python) {
        ++depth, frame = memory.At(frame, layout.caller)) {
     // The low bits are a tag in later versions.
     const Address code = memory.At(frame, layout.code) & ~Address{3};
-    if (memory.At<const void*>(code, kTypeAt) != python.code_type) continue;
-    std::string file =
-        memory.Text(memory.At(code, layout.file), layout.ascii_size);
+    if (memory.At<const void*>(code, layout.type) != python.code_type) continue;
+    std::string file = memory.Text(memory.At(code, layout.file), layout);
     if (file.empty() || file == "<shim>") continue;
     const std::int64_t offset =
         layout.table_format == kLocations
             ? static_cast<std::int64_t>(memory.At(frame, layout.instruction) -
-                                        code -
-                                        static_cast<Address>(layout.bytecode))
+                                        BytecodeOf(frame, code, layout, memory))
             : std::int64_t{memory.At<int>(frame, layout.instruction)} *
                   (layout.table_format == kRanges ? 2 : 1);
     const Address table = memory.At(code, layout.line_table);
     const std::int64_t line =
         memory.At<int>(code, layout.first_line) +
         LineDelta(layout.table_format,
-                  memory.Bytes(table + kBytesAt, memory.At(table, kLengthAt)),
+                  memory.Bytes(table + static_cast<Address>(layout.bytes),
+                               memory.At(table, layout.byte_count)),
                   offset);
-    places.push_back(
-        {memory.Text(memory.At(code, layout.name), layout.ascii_size),
-         std::move(file), static_cast<int>(line)});
+    places.push_back({memory.Text(memory.At(code, layout.name), layout),
+                      std::move(file), static_cast<int>(line)});
   }
   return places;
 }
