@@ -117,16 +117,16 @@ add_intel_gpu_driver() {
     AUBDumpCaptureFileName=/dev/null CLSCENARIO_IGNORE_RESULTS=1
 }
 
-# Lists loaders that have no layer support in the folder $1, and exports that as
-# CLGUARDTEST_LOADERS.
+# Lists two loaders that have no layer support, and one that knows cl_khr_icd 2.0,
+# in the folder $1, and exports that as CLGUARDTEST_LOADERS.
 install_loaders() {
   export CLGUARDTEST_LOADERS=$1
   if ! command -v micromamba >/dev/null || [[ $(uname -m) != x86_64 ]]; then
-    echo "NVIDIA's loader and ocl-icd 2.2 need micromamba on x86-64: their tests are skipped." >&2
+    echo "The other loaders need micromamba on x86-64: their tests are skipped." >&2
     return
   fi
   local choice name prefix loader
-  for choice in nvidia:cuda-opencl ocl-icd-2.2:ocl-icd=2.2.13; do
+  for choice in nvidia:cuda-opencl ocl-icd-2.2:ocl-icd=2.2.13 ocl-icd-2.3:ocl-icd=2.3.4; do
     name=${choice%:*} prefix=$CACHE/loader-${choice%:*}
     [[ -d $prefix/conda-meta ]] || micromamba create -y -q -p "$prefix" --no-deps \
       --override-channels -c conda-forge "${choice#*:}" >&2

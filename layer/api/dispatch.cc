@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "layer/api/allocation_rules.h"
 #include "layer/api/callback_rules.h"
@@ -18,26 +19,27 @@ using objects::Dispatch;
 using objects::next;
 
 constinit Dispatch table{};
+static_assert(sizeof table >= kSlotCount * sizeof(void*));
 
-template <auto kMember, Name kName, class Rule, class R, class... A>
+template <class S, Name kName, class Rule, class R, class... A>
 [[gnu::noinline]] R CL_API_CALL Intercepted(A... args) {
-  return Intercept<Rule>(Call<R, A...>{kName.text, next.*kMember}, args...);
+  return Intercept<Rule>(Call<R, A...>{kName.text, S::In(next)}, args...);
 }
 
-template <auto kMember, Name kName, class Rule, class T>
+template <class S, Name kName, class Rule, class T>
 [[gnu::flatten]] cl_int CL_API_CALL WithShortcut(T handle) {
   if (shutdown::IsCalm() && Rule::Shortcut(handle)) [[likely]] {
     return CL_SUCCESS;
   }
-  return Intercepted<kMember, kName, Rule, cl_int>(handle);
+  return Intercepted<S, kName, Rule, cl_int>(handle);
 }
 
 // The cheapest calls of all spend more on saving registers for Intercept's rare
 // branches than on its checks. So their rule looks first, and picks a route.
-template <auto kMember, Name kName, class Rule, class... A>
+template <class S, Name kName, class Rule, class... A>
 struct Routes {
   static cl_int Ordinary(A... args) {
-    return Intercepted<kMember, kName, Rule, cl_int>(args...);
+    return Intercepted<S, kName, Rule, cl_int>(args...);
   }
 
   // For a call whose handles are all live.
@@ -45,7 +47,7 @@ struct Routes {
     if (!shutdown::TryBeginVisit()) [[unlikely]] {
       return Ordinary(args...);
     }
-    const cl_int status = (next.*kMember)(args...);
+    const cl_int status = S::In(next)(args...);
     if (status == CL_SUCCESS) on_success();
     return shutdown::EndVisit(status);
   }
@@ -56,20 +58,20 @@ struct Routes {
   }
 };
 
-template <auto kMember, Name kName, class Rule, class R, class... A>
+template <class S, Name kName, class Rule, class R, class... A>
 void Install(R(CL_API_CALL*& slot)(A...)) {
-  slot = Intercepted<kMember, kName, Rule, R, A...>;
+  slot = Intercepted<S, kName, Rule, R, A...>;
   if constexpr (requires(A... args) { Rule::Shortcut(args...); }) {
-    slot = WithShortcut<kMember, kName, Rule, A...>;
+    slot = WithShortcut<S, kName, Rule, A...>;
   }
   if constexpr (requires { Rule::kPicksRoute; }) {
-    slot = Routes<kMember, kName, Rule, A...>::Enter;
+    slot = Routes<S, kName, Rule, A...>::Enter;
   }
-  if (next.*kMember == nullptr) slot = nullptr;
+  if (S::In(next) == nullptr) slot = nullptr;
 }
 
 // A slot of another OS.
-template <auto kMember, Name kName, class Rule>
+template <class S, Name kName, class Rule>
 void Install(void*& /*slot*/) {}
 
 template <class R, class... A>
@@ -81,21 +83,15 @@ void Mute(R(CL_API_CALL*& slot)(A...), std::string_view name) {
 // A slot of another OS.
 [[maybe_unused]] void Mute(void*& /*slot*/, std::string_view /*name*/) {}
 
-// Older headers have no name for the last slot.
-using SuggestWorkSize = Call<cl_int, cl_command_queue, cl_kernel, cl_uint,
-                             const size_t*, const size_t*, size_t*>;
+constinit slots::clGetDeviceIDs::Pointer list_devices = nullptr;
+constinit thread_local bool probe_under_way = false;
 
-decltype(SuggestWorkSize::function)& LastSlot(Dispatch& slots) {
-  static_assert(sizeof slots >= kSlotCount * sizeof(void*));
-  return reinterpret_cast<decltype(SuggestWorkSize::function)*>(
-      &slots)[kSlotCount - 1];
-}
-
-template <class... A>
-cl_int CL_API_CALL InterceptedLast(A... args) {
-  return Intercept<Query>(
-      SuggestWorkSize{"clGetKernelSuggestedLocalWorkSize", LastSlot(next)},
-      args...);
+cl_int CL_API_CALL ListUnlessProbed(cl_platform_id id, cl_device_type type,
+                                    cl_uint size, cl_device_id* devices,
+                                    cl_uint* count) {
+  return std::exchange(probe_under_way, false)
+             ? CL_DEVICE_NOT_FOUND
+             : list_devices(id, type, size, devices, count);
 }
 
 }  // namespace
@@ -109,29 +105,39 @@ bool SetTarget(const cl_icd_dispatch& target, cl_uint count) {
     return false;
   }
   objects::own = next = copy;
-#define CLGUARD_ENTRY(name, ...) \
-  Install<&cl_icd_dispatch::name, #name, __VA_ARGS__>(table.name);
+  // Apart, since calls may be passing through `table`.
+  Dispatch built{};
+#define CLGUARD_SLOT(name, ...) \
+  Install<slots::name, #name, __VA_ARGS__>(slots::name::In(built));
 #include "layer/api/entry_points.def"
-#undef CLGUARD_ENTRY
-  LastSlot(table) = nullptr;
-  if (LastSlot(next) != nullptr) LastSlot(table) = InterceptedLast;
+#undef CLGUARD_SLOT
+  list_devices = built.clGetDeviceIDs;
+  if (list_devices != nullptr) built.clGetDeviceIDs = ListUnlessProbed;
+  table = built;
   return true;
 }
 
 void MuteOwnCalls() {
-#define CLGUARD_ENTRY(name, ...) Mute(objects::own.name, #name);
+#define CLGUARD_SLOT(name, ...) Mute(slots::name::In(objects::own), #name);
 #include "layer/api/entry_points.def"
-#undef CLGUARD_ENTRY
+#undef CLGUARD_SLOT
 }
 
 const cl_icd_dispatch& OwnTable() { return table; }
 
 void* OwnEntry(std::string_view name) {
-#define CLGUARD_ENTRY(member, ...) \
-  if (name == #member) return reinterpret_cast<void*>(table.member);
+#define CLGUARD_SLOT(member, ...) \
+  if (name == #member) return reinterpret_cast<void*>(slots::member::In(table));
 #include "layer/api/entry_points.def"
-#undef CLGUARD_ENTRY
+#undef CLGUARD_SLOT
   return nullptr;
+}
+
+bool CallArrives(slots::clGetDeviceIDs::Pointer through, cl_platform_id id) {
+  probe_under_way = true;
+  cl_uint count = 0;
+  through(id, CL_DEVICE_TYPE_ACCELERATOR, 0, nullptr, &count);
+  return !std::exchange(probe_under_way, false);
 }
 
 }  // namespace clguard::api

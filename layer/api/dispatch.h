@@ -5,12 +5,10 @@
 
 #include <string_view>
 
+#include "layer/api/slots.h"
 #include "layer/objects/drivers.h"
 
 namespace clguard::api {
-
-// Up to and including OpenCL 3.1's one addition.
-inline constexpr cl_uint kSlotCount = 150;
 
 // Takes `count` slots of `target` as the way to the drivers. Returns false, and
 // changes nothing, if they lack OpenCL 1.0 or lead back into this layer.
@@ -24,6 +22,10 @@ const cl_icd_dispatch& OwnTable();
 
 // The function in this layer's table with that name, or null.
 void* OwnEntry(std::string_view name);
+
+// Calls a loader's clGetDeviceIDs, and returns whether the call arrived in this
+// layer's table. If so it goes no further.
+bool CallArrives(slots::clGetDeviceIDs::Pointer through, cl_platform_id id);
 
 }  // namespace clguard::api
 

@@ -13,7 +13,7 @@ if(WIN32)
   target_sources(clguard PRIVATE entry/routes_windows.cc)
 else()
   target_sources(clguard PRIVATE
-    entry/loader_watch.cc entry/routes_linux.cc entry/table_calls.cc entry/tables.cc)
+    entry/icd2.cc entry/loader_watch.cc entry/routes_linux.cc entry/table_calls.cc entry/tables.cc)
 endif()
 clguard_compile_as_one(clguard)
 add_library(clguard::clguard ALIAS clguard)

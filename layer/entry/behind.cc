@@ -1,11 +1,15 @@
 #include "layer/entry/behind.h"
 
+#include <memory>
 #include <string>
+#include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "layer/api/dispatch.h"
 #include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
+#include "layer/entry/start_turn.h"
 #include "layer/entry/startup.h"
 #include "layer/platform/hooks/opencl_library.h"
 #include "layer/platform/os/process.h"
@@ -14,7 +18,8 @@
 namespace clguard::entry {
 namespace {
 
-constinit objects::Dispatch real{};
+// The functions of the library behind the stand-in.
+constinit std::atomic<const objects::Dispatch*> real = nullptr;
 
 // Null if it is of no use, and `error` then says why.
 void* OpenReal(const std::string& path, std::string& error) {
@@ -61,59 +66,101 @@ void* InFront(const char* name, void* function) {
   return own != nullptr ? own : function;
 }
 
+constexpr objects::Dispatch kNoLibrary = [] {
+  objects::Dispatch table{};
+  table.clGetPlatformIDs = NoPlatforms;
+  return table;
+}();
+
 objects::Dispatch Target() {
-  objects::Dispatch target = real;
-  if (real.clGetExtensionFunctionAddress != nullptr) {
+  objects::Dispatch target = *real;
+  if (target.clGetExtensionFunctionAddress != nullptr) {
     target.clGetExtensionFunctionAddress = [](const char* name) {
-      return InFront(name, real.clGetExtensionFunctionAddress(name));
+      return InFront(name, real.load()->clGetExtensionFunctionAddress(name));
     };
   }
-  if (real.clGetExtensionFunctionAddressForPlatform != nullptr) {
+  if (target.clGetExtensionFunctionAddressForPlatform != nullptr) {
     target.clGetExtensionFunctionAddressForPlatform = [](cl_platform_id id,
                                                          const char* name) {
-      return InFront(name,
-                     real.clGetExtensionFunctionAddressForPlatform(id, name));
+      return InFront(
+          name,
+          real.load()->clGetExtensionFunctionAddressForPlatform(id, name));
     };
   }
   return target;
 }
 
-}  // namespace
-
-void OpenBehind(const void* stand_in, const cl_icd_dispatch*& calls) {
-  real.clGetPlatformIDs = NoPlatforms;
-  calls = &real;
-  report::IgnoringOom([&] {
-    LoadSettings();
-    void* const library = FindReal();
-    if (library == nullptr) return;
-#define CLGUARD_ENTRY(name, ...)                     \
-  real.name = reinterpret_cast<decltype(real.name)>( \
+// Threads that come at once each do this, since it needs the OS loader's lock
+// and one of them may have that.
+void FindFunctions() {
+  LoadSettings();
+  const objects::Dispatch* none = nullptr;
+  void* const library = FindReal();
+  if (library == nullptr) {
+    real.compare_exchange_strong(none, &kNoLibrary);
+    return;
+  }
+  auto* const table = new objects::Dispatch{};
+  std::unique_ptr<objects::Dispatch> unless_first(table);
+#define CLGUARD_SLOT(name, ...)                                               \
+  api::slots::name::In(*table) = reinterpret_cast<api::slots::name::Pointer>( \
       platform::FunctionIn(library, #name));
 #include "layer/api/entry_points.def"
-#undef CLGUARD_ENTRY
-    const auto code =
-        reinterpret_cast<platform::Address>(real.clGetPlatformIDs);
-    const bool is_loader = platform::IsIcdLoader(code);
-    platform::BindToItself(code);
+#undef CLGUARD_SLOT
+  platform::BindToItself(
+      reinterpret_cast<platform::Address>(table->clGetPlatformIDs));
+  if (real.compare_exchange_strong(none, table)) {
+    std::ignore = unless_first.release();
+  }
+}
 
-    // From here on a loader behind the stand-in cannot start the layer again.
-    StartIfPending();
-    Route none = Route::kNone;
-    if (!route.compare_exchange_strong(none, Route::kStandIn)) {
-      if (is_loader) return;  // It joins as any second loader does.
-      return report::Warn(
-          "the library behind the stand-in was opened past the layer, which "
-          "another loader had started.");
-    }
-    const cl_icd_dispatch* const table =
-        SetFront(Start({.target = Target(),
-                        .count = api::kSlotCount,
-                        .loader = reinterpret_cast<platform::Address>(stand_in),
-                        .is_driver = !is_loader}));
-    if (table != nullptr) calls = table;
-    NoteDriversBehind();
-  });
+// Returns the layer's table, or null if calls are to go straight on.
+const cl_icd_dispatch* StartInFront(platform::Address stand_in) {
+  const bool is_loader = platform::IsIcdLoader(
+      reinterpret_cast<platform::Address>(real.load()->clGetPlatformIDs));
+  // From here on a loader behind the stand-in cannot start the layer again.
+  Route none = Route::kNone;
+  if (!route.compare_exchange_strong(none, Route::kStandIn)) {
+    if (is_loader) return nullptr;  // It joins as any second loader does.
+    report::Warn(
+        "the library behind the stand-in was opened past the layer, which "
+        "another loader had started.");
+    return nullptr;
+  }
+  const cl_icd_dispatch* const table =
+      SetFront(Start({.target = Target(),
+                      .count = api::kSlotCount,
+                      .loader = stand_in,
+                      .is_driver = !is_loader}));
+  NoteDriversBehind();
+  return table;
+}
+
+}  // namespace
+
+const cl_icd_dispatch* OpenBehind(std::atomic<const cl_icd_dispatch*>& calls) {
+  // The real library, or a driver, may call back here while it starts.
+  static constinit thread_local bool opening = false;
+  if (!std::exchange(opening, true)) {
+    report::IgnoringOom([&] {
+      if (real == nullptr) FindFunctions();
+      if (real == &kNoLibrary) {
+        calls = real;
+        return;
+      }
+      StartIfPending();
+      if (const StartTurn turn; turn && calls == nullptr) {
+        const cl_icd_dispatch* table = nullptr;
+        report::IgnoringOom([&] {
+          table = StartInFront(reinterpret_cast<platform::Address>(&calls));
+        });
+        calls = table != nullptr ? table : real.load();
+      }
+    });
+    opening = false;
+  }
+  if (calls != nullptr) return calls;
+  return real != nullptr ? real.load() : &kNoLibrary;
 }
 
 }  // namespace clguard::entry

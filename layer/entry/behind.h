@@ -6,10 +6,12 @@
 
 #include <CL/cl_icd.h>
 
+#include <atomic>
+
 namespace clguard::entry {
 
 // An OpenBehindFunction.
-void OpenBehind(const void* stand_in, const cl_icd_dispatch*& calls);
+const cl_icd_dispatch* OpenBehind(std::atomic<const cl_icd_dispatch*>& calls);
 
 }  // namespace clguard::entry
 

@@ -44,6 +44,7 @@ class AddressSet {
 };
 
 constinit AddressSet watched_loaders;
+constinit AddressSet started_loaders;
 constinit AddressSet seen_drivers;
 // The latest loader to list platforms, and the thread on which it did.
 constinit std::atomic<Address> listing_loader = 0;
@@ -75,6 +76,26 @@ struct ListPlatforms {
   }
 };
 
+// By now a cl_khr_icd 2.0 loader has made its table for the platform.
+struct SetDispatchData {
+  template <Next& kNext>
+  static cl_int CL_API_CALL Call(cl_platform_id id, void* data) {
+    const cl_int status = As<cl_int(cl_platform_id, void*)>(kNext)(id, data);
+    if (status == CL_SUCCESS) {
+      report::IgnoringOom([&] { TakeTables({&id, 1}, listing_loader); });
+    }
+    return status;
+  }
+};
+
+// For the functions of a driver's that tell of its platforms. Otherwise null.
+void* HookedForLoader(std::string_view name, void* function) {
+  if (name == "clIcdGetPlatformIDsKHR") return Hooked<ListPlatforms>(function);
+  return name == "clIcdSetPlatformDispatchDataKHR"
+             ? Hooked<SetDispatchData>(function)
+             : nullptr;
+}
+
 // A driver's clGetExtensionFunctionAddress, which loaders call past its table.
 struct LookUpInDriver {
   template <Next& kNext>
@@ -82,9 +103,7 @@ struct LookUpInDriver {
     void* const function = As<void*(const char*)>(kNext)(name);
     if (function == nullptr) return nullptr;
     const std::string_view text = name;
-    if (text == "clIcdGetPlatformIDsKHR") {
-      return Hooked<ListPlatforms>(function);
-    }
+    if (void* const hook = HookedForLoader(text, function)) return hook;
     const bool is_for_loader =
         text.starts_with("clIcd") || text == "clGetPlatformInfo";
     return !is_for_loader && StartOnTables()
@@ -99,11 +118,10 @@ struct FindSymbol {
     void* const function = As<decltype(dlsym)>(kNext)(library, name);
     if (function == nullptr) return nullptr;
     const std::string_view text = name;
-    if (text == "clIcdGetPlatformIDsKHR") {
-      return Hooked<ListPlatforms>(function);
-    }
+    if (void* const hook = HookedForLoader(text, function)) return hook;
     if (text != "clGetExtensionFunctionAddress") return function;
     listing_loader = reinterpret_cast<Address>(CLGUARD_RETURN_ADDRESS());
+    report::IgnoringOom([] { NoteStarted(listing_loader); });
     if (link_map* map = nullptr; dlinfo(library, RTLD_DI_LINKMAP, &map) == 0) {
       NoteSeenDriver(map->l_addr);
     }
@@ -158,6 +176,16 @@ void WatchLoader(const platform::OpenClLibrary& loader) {
 
 bool IsWatched(const platform::OpenClLibrary& loader) {
   return watched_loaders.Has(loader.base);
+}
+
+void NoteStarted(Address loader) {
+  if (const auto module = platform::ModuleAt(loader)) {
+    started_loaders.Add(module->base);
+  }
+}
+
+bool HasStarted(const platform::OpenClLibrary& loader) {
+  return started_loaders.Has(loader.base);
 }
 
 void BeforeDlopen(const void* caller) {

@@ -14,6 +14,10 @@ namespace clguard::entry {
 void WatchLoader(const platform::OpenClLibrary& loader);
 bool IsWatched(const platform::OpenClLibrary& loader);
 
+// Loaders that have looked for drivers. A call to any other would start it.
+void NoteStarted(platform::Address loader);
+bool HasStarted(const platform::OpenClLibrary& loader);
+
 // What the preloaded library calls.
 void BeforeDlopen(const void* caller);
 bool IsPreloaded();

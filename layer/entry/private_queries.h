@@ -6,6 +6,8 @@
 
 #include <CL/cl_icd.h>
 
+#include <atomic>
+
 namespace clguard::entry {
 
 // How the layer first got into the path of calls.
@@ -16,11 +18,11 @@ inline constexpr cl_uint kQueryRoute = 0x434C4702;
 using BeforeDlopenFunction = void (*)(const void* caller);
 inline constexpr cl_uint kQueryBeforeDlopen = 0x434C4703;
 
-// Opens the library behind the stand-in that holds `stand_in`, and sets `calls`
-// to where its calls are to go. That is valid for this thread meanwhile.
-using OpenBehindFunction = void (*)(const void* stand_in,
-                                    const cl_icd_dispatch*& calls);
-inline constexpr cl_uint kQueryOpenBehind = 0x434C4704;
+// Opens the library behind the stand-in that has `calls`, and returns where
+// this call is to go. Sets `calls` once that holds for all later ones.
+using OpenBehindFunction =
+    const cl_icd_dispatch* (*)(std::atomic<const cl_icd_dispatch*>& calls);
+inline constexpr cl_uint kQueryOpenBehind = 0x434C4705;  // 04 is retired.
 
 // What only a stand-in exports.
 inline constexpr const char* kStandInMark = "clguard_stand_in";

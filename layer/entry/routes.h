@@ -32,7 +32,8 @@ void NoteDriversBehind();
 // Starts the layer now if it is only waiting for a call.
 void StartIfPending();
 
-// Says which library the program can call past the layer, if there is one.
+// Says which library the program can call past the layer, if there is one. It
+// sends a call through each loader that has started, to see it arrive.
 std::optional<std::string> Bypass();
 
 }  // namespace clguard::entry

@@ -5,14 +5,17 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "layer/api/dispatch.h"
 #include "layer/entry/loader_watch.h"
 #include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
+#include "layer/entry/start_turn.h"
 #include "layer/entry/startup.h"
 #include "layer/entry/tables.h"
 #include "layer/objects/drivers.h"
 #include "layer/platform/hooks/linux/loaders.h"
 #include "layer/report/log.h"
+#include "layer/shutdown/gate.h"
 
 namespace clguard::entry {
 namespace {
@@ -23,15 +26,47 @@ using Kind = OpenClLibrary::Kind;
 
 constinit std::atomic<Address> layer_loader = 0;
 
-void TakeTablesOf(const cl_icd_dispatch& target, Address loader) {
+std::vector<cl_platform_id> PlatformsBy(
+    api::slots::clGetPlatformIDs::Pointer list) {
   cl_uint count = 0;
-  if (target.clGetPlatformIDs == nullptr ||
-      target.clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) {
-    return;
-  }
+  if (list == nullptr || list(0, nullptr, &count) != CL_SUCCESS) count = 0;
   std::vector<cl_platform_id> platforms(count);
-  target.clGetPlatformIDs(count, platforms.data(), nullptr);
-  TakeTables(platforms, loader);
+  if (count != 0) list(count, platforms.data(), nullptr);
+  return platforms;
+}
+
+// Sends a call through the loader to each of its platforms.
+bool CallsArriveFrom(const OpenClLibrary& loader) {
+  namespace slots = api::slots;
+  const auto find = [&](const char* name) {
+    return platform::FindExport(loader.extent.first, name);
+  };
+  const auto list_devices =
+      reinterpret_cast<slots::clGetDeviceIDs::Pointer>(find("clGetDeviceIDs"));
+  return list_devices != nullptr &&
+         std::ranges::all_of(
+             PlatformsBy(reinterpret_cast<slots::clGetPlatformIDs::Pointer>(
+                 find("clGetPlatformIDs"))),
+             [&](cl_platform_id id) {
+               return api::CallArrives(list_devices, id);
+             });
+}
+
+// A loader cannot be called while it starts, and may be gone during exit. The
+// last answer stands then.
+std::optional<std::string> LoaderThatMissesLayer() {
+  static constinit std::atomic<bool> missed = false;
+  const bool can_call =
+      !shutdown::ExitHasBegun() && !platform::IsInsideLoader();
+  for (const OpenClLibrary& library : platform::OpenClLibraries()) {
+    if (library.kind != Kind::kLoader || !HasStarted(library)) continue;
+    if (can_call ? !CallsArriveFrom(library) : missed.load()) {
+      missed = true;
+      return absl::StrCat("a call through the loader ", library.path,
+                          " did not reach the layer");
+    }
+  }
+  return std::nullopt;
 }
 
 bool IsBehindLayer(const OpenClLibrary& library) {
@@ -64,23 +99,28 @@ std::optional<std::string> StrayDriver() {
 
 const cl_icd_dispatch* OnInitLayer(const cl_icd_dispatch& target, cl_uint count,
                                    Address loader) {
-  const TablesLock lock;
   NoteDriversBehind();
   if (route == Route::kStandIn) return nullptr;
-  const bool is_first = layer_loader == 0 || platform::ModuleAt(layer_loader) ==
-                                                 platform::ModuleAt(loader);
-  if (!is_first || AnyTableTaken()) {
-    TakeTablesOf(target, loader);
-    StartOnTables();
-    return nullptr;
+  NoteStarted(loader);
+  if (const StartTurn turn;
+      turn && !AnyTableTaken() &&
+      (layer_loader == 0 ||
+       platform::ModuleAt(layer_loader) == platform::ModuleAt(loader))) {
+    const cl_icd_dispatch* const table =
+        SetFront(Start({target, count, loader}));
+    if (table != nullptr) {
+      SetLoaderBelow(target, count);
+      layer_loader = loader;
+      route = Route::kLayer;
+    }
+    return table;
   }
-  const cl_icd_dispatch* const table = SetFront(Start({target, count, loader}));
-  if (table != nullptr) {
-    SetLoaderBelow(target, count);
-    layer_loader = loader;
-    route = Route::kLayer;
+  if (const auto platforms = PlatformsBy(target.clGetPlatformIDs);
+      !platforms.empty()) {
+    TakeTables(platforms, loader);
   }
-  return table;
+  StartOnTables();
+  return nullptr;
 }
 
 const char* PrepareToEnable() {
@@ -100,7 +140,6 @@ const char* PrepareToEnable() {
 }
 
 void FinishEnabling() {
-  const TablesLock lock;
   StartOnTables();
   if (route != Route::kLayer || AnyTableTaken() || AnyOtherLayer()) return;
   std::vector<cl_platform_id> platforms;
@@ -123,6 +162,7 @@ void StartIfPending() {
 std::optional<std::string> Bypass() {
   if (auto stray = StrayDriver()) return stray;
   if (AnyTableRefused()) return "a driver's table could not be taken over";
+  if (auto missing = LoaderThatMissesLayer()) return missing;
   if (route != Route::kLayer || AnyTableTaken()) return std::nullopt;
   for (const OpenClLibrary& library : platform::OpenClLibraries()) {
     // One that is watched will be heard of when it starts.

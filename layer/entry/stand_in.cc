@@ -6,11 +6,12 @@
 #include <CL/cl_icd.h>
 #pragma GCC visibility pop
 
+#include <array>
 #include <atomic>
-#include <mutex>
 #include <tuple>
 #include <type_traits>
 
+#include "layer/api/slots.h"
 #include "layer/entry/private_queries.h"
 
 #if defined(_WIN32)
@@ -29,16 +30,13 @@ namespace {
 
 constinit std::atomic<const cl_icd_dispatch*> calls = nullptr;
 
-// The real library, or a driver, may call back here while it starts.
 [[gnu::noinline]] const cl_icd_dispatch* Open() {
-  static auto* const mutex = new std::recursive_mutex;
-  static constinit const cl_icd_dispatch* so_far = nullptr;
-  const std::lock_guard lock(*mutex);
-  if (so_far == nullptr) {
-    Ask<OpenBehindFunction>(clGetLayerInfo, kQueryOpenBehind)(&calls, so_far);
-    calls = so_far;
-  }
-  return so_far;
+  static constexpr std::array<void*, api::kSlotCount> kNothing{};
+  // A layer of another version has no answer.
+  const auto open = Ask<OpenBehindFunction>(clGetLayerInfo, kQueryOpenBehind);
+  return open != nullptr
+             ? open(calls)
+             : reinterpret_cast<const cl_icd_dispatch*>(kNothing.data());
 }
 
 // For a function that the real library lacks.
@@ -55,43 +53,43 @@ R Missing([[maybe_unused]] A... args) {
   }
 }
 
-template <auto kMember, class R, class... A>
+template <class Slot, class R, class... A>
 R Forward(A... args) {
   const cl_icd_dispatch* table = calls.load(std::memory_order_acquire);
   if (table == nullptr) table = Open();
-  if constexpr (std::is_same_v<decltype(kMember), void * cl_icd_dispatch::*>) {
+  if constexpr (std::is_same_v<typename Slot::Pointer, void*>) {
     return Missing<R>(args...);
   } else {
-    return table->*kMember != nullptr ? (table->*kMember)(args...)
-                                      : Missing<R>(args...);
+    const auto function = Slot::In(*table);
+    return function != nullptr ? function(args...) : Missing<R>(args...);
   }
 }
 
 // A slot of another OS has no type, and is not exported.
-template <class Slot>
+template <class Pointer>
 using Signature =
-    std::conditional_t<std::is_same_v<Slot, void*>, cl_int CL_API_CALL(),
-                       std::remove_pointer_t<Slot>>;
+    std::conditional_t<std::is_same_v<Pointer, void*>, cl_int CL_API_CALL(),
+                       std::remove_pointer_t<Pointer>>;
 
 }  // namespace
 }  // namespace clguard::entry
 
 // A template gives each function its parameters, and defines it as a friend.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define CLGUARD_ENTRY(name, ...)                                            \
-  extern "C" {                                                              \
-  CLGUARD_EXPORT clguard::entry::Signature<decltype(cl_icd_dispatch::name)> \
-      name;                                                                 \
-  }                                                                         \
-  template <class>                                                          \
-  struct Define_##name;                                                     \
-  template <class R, class... A>                                            \
-  struct Define_##name<R CL_API_CALL(A...)> {                               \
-    [[gnu::used]] friend R CL_API_CALL name(A... args) {                    \
-      return clguard::entry::Forward<&cl_icd_dispatch::name, R>(args...);   \
-    }                                                                       \
-  };                                                                        \
-  template struct Define_##name<decltype(name)>;                            \
+#define CLGUARD_SLOT(name, ...)                                                \
+  extern "C" {                                                                 \
+  CLGUARD_EXPORT clguard::entry::Signature<clguard::api::slots::name::Pointer> \
+      name;                                                                    \
+  }                                                                            \
+  template <class>                                                             \
+  struct Define_##name;                                                        \
+  template <class R, class... A>                                               \
+  struct Define_##name<R CL_API_CALL(A...)> {                                  \
+    [[gnu::used]] friend R CL_API_CALL name(A... args) {                       \
+      return clguard::entry::Forward<clguard::api::slots::name, R>(args...);   \
+    }                                                                          \
+  };                                                                           \
+  template struct Define_##name<decltype(name)>;                               \
   [[gnu::used]] static const auto kKeep_##name = &name;
 // NOLINTEND(bugprone-macro-parentheses)
 #include "layer/api/entry_points.def"

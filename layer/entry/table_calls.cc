@@ -4,12 +4,11 @@
 #include <cstring>
 
 #include "layer/api/call.h"
+#include "layer/entry/icd2.h"
 #include "layer/entry/recording.h"
 
 namespace clguard::entry {
 namespace {
-
-#define CLGUARD_SLOT(name) (offsetof(cl_icd_dispatch, name) / sizeof(void*))
 
 // For calls that may name no object: the table by which this one came, and
 // whether it has already passed the layer and is coming back from the loader.
@@ -30,16 +29,12 @@ class ScopedValue {
   T old_;
 };
 
-void** DispatchOf(const void* object) {
-  return *static_cast<void** const*>(object);
-}
-
 const Table* TableOf(const void* object) {
   if (object == nullptr) return nullptr;
-  for (const Table& table : Tables()) {
-    if (table.live == DispatchOf(object)) return &table;
+  if (void** const data = LoadersDataOf(object)) {
+    if (const Table* const table = TableAt(data)) return table;
   }
-  return nullptr;
+  return TableAt(DriversTableOf(object));
 }
 
 // Beyond its size the table was left alone, and is read as a loader reads it.
@@ -68,29 +63,30 @@ void* LayerEntry(std::size_t slot) {
 
 // If the layer missed such an object's releases, it would free it again.
 void NoteMade(const void* object, const Table& maker) {
-  if (object != nullptr && DispatchOf(object) != maker.live) [[unlikely]] {
-    TakeFurtherTable(DispatchOf(object), maker);
+  if (object != nullptr && DriversTableOf(object) != maker.live &&
+      TableOf(object) == nullptr) [[unlikely]] {
+    TakeFurtherTable(DriversTableOf(object), maker);
   }
 }
 
 template <std::size_t kSlot, class Pointer>
-struct Slot {  // One of another OS.
+struct Calls {  // One of another OS.
   static void* FrontFor(std::size_t /*index*/) { return nullptr; }
   static void* BelowAddress() { return nullptr; }
 };
 
 template <std::size_t kSlot, class R, class... A>
-struct Slot<kSlot, R(CL_API_CALL*)(A...)> {
+struct Calls<kSlot, R(CL_API_CALL*)(A...)> {
   static constexpr bool kIsForPlatform =
       api::kPositionOf<cl_platform_id, A...> == 0 ||
       api::kPositionOf<const cl_context_properties*, A...> == 0;
   // Loaders answer these themselves, or keep marks in them. clGetPlatformInfo
   // is how loaders and the layer recognise a driver, and makes nothing.
   static constexpr bool kIsLeftAlone =
-      kSlot == CLGUARD_SLOT(clGetPlatformIDs) ||
-      kSlot == CLGUARD_SLOT(clGetPlatformInfo) ||
-      kSlot == CLGUARD_SLOT(clUnloadCompiler) ||
-      kSlot == CLGUARD_SLOT(clGetExtensionFunctionAddress);
+      kSlot == api::slots::clGetPlatformIDs::kIndex ||
+      kSlot == api::slots::clGetPlatformInfo::kIndex ||
+      kSlot == api::slots::clUnloadCompiler::kIndex ||
+      kSlot == api::slots::clGetExtensionFunctionAddress::kIndex;
 
   static R Call(void* function, A... args) {
     return function != nullptr
@@ -131,7 +127,7 @@ struct Slot<kSlot, R(CL_API_CALL*)(A...)> {
       const ScopedValue back(coming_back, kIsForPlatform);
       return Call(in_loader, args...);
     }
-    if constexpr (kSlot == CLGUARD_SLOT(clGetPlatformIDs)) {
+    if constexpr (kSlot == api::slots::clGetPlatformIDs::kIndex) {
       return CL_INVALID_OPERATION;  // That slot may hold a mark.
     } else {
       // Relayed to another thread at exit, or the layer's own lookup.
@@ -183,35 +179,28 @@ struct Slot<kSlot, R(CL_API_CALL*)(A...)> {
   static void* BelowAddress() { return reinterpret_cast<void*>(Below); }
 };
 
-// Older headers have no name for it.
-using LastSlot =
-    Slot<api::kSlotCount - 1,
-         cl_int(CL_API_CALL*)(cl_command_queue, cl_kernel, cl_uint,
-                              const size_t*, const size_t*, size_t*)>;
+template <class S>
+using CallsIn = Calls<S::kIndex, typename S::Pointer>;
 
 }  // namespace
 
 Slots FrontsFor(std::size_t index) {
   return {
-#define CLGUARD_ENTRY(name, ...) \
-  Slot<CLGUARD_SLOT(name), decltype(cl_icd_dispatch::name)>::FrontFor(index),
+#define CLGUARD_SLOT(name, ...) CallsIn<api::slots::name>::FrontFor(index),
 #include "layer/api/entry_points.def"
-#undef CLGUARD_ENTRY
-      LastSlot::FrontFor(index)};
+#undef CLGUARD_SLOT
+  };
 }
 
 objects::Dispatch RouteBelow() {
   const Slots slots = {
-#define CLGUARD_ENTRY(name, ...) \
-  Slot<CLGUARD_SLOT(name), decltype(cl_icd_dispatch::name)>::BelowAddress(),
+#define CLGUARD_SLOT(name, ...) CallsIn<api::slots::name>::BelowAddress(),
 #include "layer/api/entry_points.def"
-#undef CLGUARD_ENTRY
-      LastSlot::BelowAddress()};
+#undef CLGUARD_SLOT
+  };
   objects::Dispatch below{};
   std::memcpy(static_cast<void*>(&below), slots.data(), sizeof slots);
   return below;
 }
-
-#undef CLGUARD_SLOT
 
 }  // namespace clguard::entry

@@ -16,7 +16,8 @@ namespace clguard::entry {
 
 using Slots = std::array<void*, api::kSlotCount>;
 
-// A driver's table. It does not change once `table_count` includes it.
+// A driver's table, or the one that a loader keeps for it. It does not change
+// once `table_count` includes it.
 struct Table {
   void** live = nullptr;  // What the driver's objects point to.
   // How many slots its version promises. What lies beyond may be other data.
@@ -31,6 +32,13 @@ inline constinit std::atomic<std::size_t> table_count = 0;
 
 inline std::span<const Table> Tables() {
   return {tables.data(), table_count.load(std::memory_order_acquire)};
+}
+
+inline const Table* TableAt(void** live) {
+  for (const Table& table : Tables()) {
+    if (table.live == live) return &table;
+  }
+  return nullptr;
 }
 
 // Until this is set, Front passes every call straight on.

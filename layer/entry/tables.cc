@@ -2,64 +2,45 @@
 
 #include <algorithm>
 #include <cstring>
-#include <mutex>
-#include <vector>
 
+#include "layer/entry/icd2.h"
 #include "layer/entry/loader_watch.h"
 #include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
+#include "layer/entry/start_turn.h"
 #include "layer/entry/startup.h"
 #include "layer/entry/table_calls.h"
-#include "layer/objects/handle_status.h"
 #include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/hooks/linux/loaders.h"
+#include "layer/platform/os/lock.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/arming.h"
 
 namespace clguard::entry {
 namespace {
 
-// What TablesLock guards.
-struct Takeover {
-  std::recursive_mutex mutex;
-  std::vector<cl_platform_id> platforms;
-  platform::Address loader = 0;
-  bool start_was_tried = false;
-};
+// These lists, and `tables`, only grow. That takes locks::patches; reading them
+// takes no lock.
+constinit std::array<cl_platform_id, 64> platforms_met{};
+constinit std::atomic<std::size_t> platform_count = 0;
 
-Takeover& State() {
-  static auto* const state = new Takeover;
-  return *state;
-}
-
+// How many of the platforms the layer has been started with.
+constinit std::atomic<std::size_t> platforms_started = 0;
+constinit std::atomic<platform::Address> latest_loader = 0;
+constinit std::array<std::atomic<bool>, kMostTables> overwritten{};
 constinit std::atomic<bool> any_refused = false;
 
 // A table may end with its version's last call.
 std::size_t SizeFor(int version) {
-  const std::size_t last =
-      version >= 310 ? (api::kSlotCount - 1) * sizeof(void*)
-      : version >= 300
-          ? offsetof(cl_icd_dispatch, clSetContextDestructorCallback)
-      : version >= 220
-          ? offsetof(cl_icd_dispatch, clSetProgramSpecializationConstant)
-      : version >= 210
-          ? offsetof(cl_icd_dispatch, clSetDefaultDeviceCommandQueue)
-      : version >= 200 ? offsetof(cl_icd_dispatch, clSetKernelExecInfo)
-      : version >= 120 ? offsetof(cl_icd_dispatch, clCreateFromGLTexture)
-      : version >= 110
-          ? offsetof(cl_icd_dispatch, clCreateEventFromGLsyncKHR)
-          : offsetof(cl_icd_dispatch, clGetExtensionFunctionAddress);
-  return last / sizeof(void*) + 1;
-}
-
-void ExpectUnseenObjects() {
-  for (std::size_t i = 0; i < objects::kKinds.size(); ++i) {
-    objects::NoteUnseenMaker(static_cast<objects::Kind>(i));
-  }
-}
-
-bool IsTaken(void** live) {
-  return std::ranges::count(Tables(), live, &Table::live) != 0;
+  namespace slots = api::slots;
+  return 1 + (version >= 310   ? slots::k_clGetKernelSuggestedLocalWorkSize
+              : version >= 300 ? slots::k_clSetContextDestructorCallback
+              : version >= 220 ? slots::k_clSetProgramSpecializationConstant
+              : version >= 210 ? slots::k_clSetDefaultDeviceCommandQueue
+              : version >= 200 ? slots::k_clSetKernelExecInfo
+              : version >= 120 ? slots::k_clCreateFromGLTexture
+              : version >= 110 ? slots::k_clCreateEventFromGLsyncKHR
+                               : slots::k_clGetExtensionFunctionAddress);
 }
 
 void Refuse(const std::string& why) {
@@ -67,117 +48,137 @@ void Refuse(const std::string& why) {
   report::Warn("a driver was opened past the layer: " + why + ".");
 }
 
-// Returns false if there is no room.
-bool Copy(Table table) {
-  if (table_count == kMostTables) {
-    Refuse("there are too many dispatch tables");
-    return false;
+// Adds a copy of `table.live`, unless there is one. The driver may have filled
+// it from `source`, whose slots may already lead to the layer. Returns false if
+// there is no room.
+bool Copy(Table table, const Table* source) {
+  {
+    const platform::Guard guard(platform::locks::patches);
+    if (TableAt(table.live) != nullptr) return true;
+    if (table_count != kMostTables) {
+      for (std::size_t i = 0; i < table.size; ++i) {
+        const bool same = source != nullptr && i < source->size &&
+                          table.live[i] == source->live[i];
+        table.original[i] = same ? source->original[i] : table.live[i];
+      }
+      tables[table_count] = table;
+      ++table_count;
+      return true;
+    }
   }
-  std::copy_n(table.live, table.size, table.original.begin());
-  tables[table_count] = table;
-  ++table_count;
-  return true;
+  Refuse("there are too many dispatch tables");
+  return false;
 }
 
-void Overwrite(std::size_t index) {
-  const Table& table = tables[index];
-  Slots slots = FrontsFor(index);
-  for (std::size_t i = 0; i < table.size; ++i) {
-    if (table.original[i] == nullptr) slots[i] = nullptr;
-  }
-  if (!platform::OverwriteWords(table.live, {slots.data(), table.size})) {
-    Refuse("its dispatch table cannot be written");
+void OverwriteNewTables() {
+  for (std::size_t index = 0; index < table_count; ++index) {
+    if (overwritten[index]) continue;
+    const Table& table = tables[index];
+    Slots slots = FrontsFor(index);
+    for (std::size_t i = 0; i < table.size; ++i) {
+      if (table.original[i] == nullptr) slots[i] = nullptr;
+    }
+    if (!platform::OverwriteWords(table.live, {slots.data(), table.size})) {
+      Refuse("its dispatch table cannot be written");
+    }
+    overwritten[index] = true;
   }
 }
 
-bool StartWithAllPlatforms() {
-  Takeover& state = State();
-  state.start_was_tried = true;
-  if (SetFront(Start({RouteBelow(), api::kSlotCount, state.loader,
-                      state.platforms})) == nullptr) {
-    return false;
-  }
-  Route none = Route::kNone;
-  route.compare_exchange_strong(none, Route::kTables);
-  tables_guarded = true;
-  return true;
+// Returns an address in the driver, or 0 if the table is of no use.
+platform::Address CopyTableOf(cl_platform_id id, void** live,
+                              int latest_version) {
+  if (live == nullptr) return 0;
+  const auto get_info =
+      reinterpret_cast<cl_icd_dispatch*>(live)->clGetPlatformInfo;
+  const auto code = reinterpret_cast<platform::Address>(get_info);
+  if (code == 0 || TableAt(live) != nullptr) return code;
+  const int version =
+      std::min(objects::VersionOf(get_info, id), latest_version);
+  return Copy({live, SizeFor(version), {}, platform::PinModule(code)},
+              TableAt(DriversTableOf(id)))
+             ? code
+             : 0;
 }
 
-// Returns an address in its driver, or 0 if it has none or is known.
-platform::Address AddPlatform(cl_platform_id id) {
-  Takeover& state = State();
-  if (id == nullptr || std::ranges::count(state.platforms, id) != 0) return 0;
-  auto* const dispatch = *reinterpret_cast<cl_icd_dispatch**>(id);
-  if (dispatch == nullptr || dispatch->clGetPlatformInfo == nullptr) return 0;
-  const auto code =
-      reinterpret_cast<platform::Address>(dispatch->clGetPlatformInfo);
-  auto* const live = reinterpret_cast<void**>(dispatch);
-  if (!IsTaken(live)) {
-    const int version = objects::VersionOf(dispatch->clGetPlatformInfo, id);
-    if (!Copy({live, SizeFor(version), {}, platform::PinModule(code)}))
-      return 0;
+// Returns whether it is new.
+bool NotePlatform(cl_platform_id id) {
+  {
+    const platform::Guard guard(platform::locks::patches);
+    if (std::ranges::count(platforms_met, id) != 0) return false;
+    if (platform_count != platforms_met.size()) {
+      platforms_met[platform_count] = id;
+      ++platform_count;
+      return true;
+    }
   }
-  state.platforms.push_back(id);
-  return code;
+  Refuse("there are too many platforms");
+  return false;
+}
+
+void AddPlatform(cl_platform_id id) {
+  platform::Address code = CopyTableOf(id, DriversTableOf(id), 310);
+  if (void** const data = LoadersDataOf(id)) {
+    if (!LoadersDataIsTable(id)) {
+      return Refuse("its loader keeps a dispatch table of an unknown form");
+    }
+    // The loader's table may be older than the driver.
+    code = CopyTableOf(id, data, 300);
+  }
+  if (code != 0 && NotePlatform(id) && IsGuarding() &&
+      objects::DriverIndex(id) == 0) {
+    platform::NoteLateDriver(code);
+  }
+}
+
+void StartWithAllPlatforms() {
+  const std::size_t count = platform_count;
+  if (platforms_started == count) return;
+  const bool is_restart = IsGuarding();
+  report::IgnoringOom([&] {
+    if (SetFront(Start({RouteBelow(), api::kSlotCount, latest_loader,
+                        std::span(platforms_met).first(count)})) == nullptr) {
+      return;
+    }
+    Route none = Route::kNone;
+    route.compare_exchange_strong(none, Route::kTables);
+    tables_guarded = true;
+    if (is_restart) shutdown::AfterHeavyCall();
+  });
+  platforms_started = count;
 }
 
 }  // namespace
 
-TablesLock::TablesLock() { State().mutex.lock(); }
-
-TablesLock::~TablesLock() { State().mutex.unlock(); }
-
 void TakeTables(std::span<const cl_platform_id> platforms,
                 platform::Address loader) {
-  const TablesLock lock;
   NoteLoaded();
   if (route == Route::kStandIn || platform::InsideExit()) return;
   if (route == Route::kLayer && !AnyTableTaken() && AnyOtherLayer()) {
     return Refuse("a second loader found it, and the first has other layers");
   }
-  const std::size_t first_new = table_count;
-  bool any_new = false;
+  latest_loader = loader;
   for (cl_platform_id id : platforms) {
-    const platform::Address code = AddPlatform(id);
-    any_new |= code != 0;
-    if (code != 0 && IsGuarding() && objects::DriverIndex(id) == 0) {
-      platform::NoteLateDriver(code);
-    }
+    if (id != nullptr) AddPlatform(id);
   }
-  if (!any_new) return;
-  State().loader = loader;
-  if (IsGuarding() && StartWithAllPlatforms()) shutdown::AfterHeavyCall();
+  if (IsGuarding()) StartOnTables();
   // Last, so that no call of the layer's can come back to it.
-  for (std::size_t i = first_new; i < table_count; ++i) Overwrite(i);
+  OverwriteNewTables();
 }
 
 void TakeFurtherTable(void** live, const Table& maker) {
-  if (live == nullptr || IsTaken(live)) return;
+  if (live == nullptr || AnyTableRefused()) return;
   report::IgnoringOom([&] {
-    const TablesLock lock;
-    if (IsTaken(live) || AnyTableRefused()) return;
-    Table table = maker;
-    table.live = live;
-    // A copy of a table that was already taken leads to the layer as it is.
-    constexpr std::size_t kFinish =
-        offsetof(cl_icd_dispatch, clFinish) / sizeof(void*);
-    if (live[kFinish] != maker.live[kFinish]) {
-      if (Copy(table)) Overwrite(table_count - 1);
-    } else if (table_count < kMostTables) {
-      tables[table_count] = table;
-      ++table_count;
-    }
+    if (Copy({live, maker.size, {}, maker.code}, &maker)) OverwriteNewTables();
   });
 }
 
 bool AnyTableTaken() { return table_count != 0; }
 
 bool StartOnTables() {
-  if (tables_guarded || !AnyTableTaken()) return tables_guarded;
-  report::IgnoringOom([] {
-    const TablesLock lock;
-    if (!State().start_was_tried) StartWithAllPlatforms();
-  });
+  if (platforms_started != platform_count) {
+    if (const StartTurn turn; turn) StartWithAllPlatforms();
+  }
   return tables_guarded;
 }
 

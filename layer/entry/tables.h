@@ -13,16 +13,6 @@
 
 namespace clguard::entry {
 
-// Lets one thread at a time change a route. It is held across calls to drivers
-// and the OS loader, as a loader's own start-up lock is, and may be nested.
-class TablesLock {
- public:
-  TablesLock();
-  ~TablesLock();
-  TablesLock(const TablesLock&) = delete;
-  TablesLock& operator=(const TablesLock&) = delete;
-};
-
 // Takes over those of the platforms' tables that are new. `loader` is an
 // address in the loader that found them. Nothing says when that has found its
 // last driver, so the layer starts at the first call for a device or a context.

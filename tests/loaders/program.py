@@ -53,6 +53,10 @@ for step in sys.argv[1:]:
     elif step == "release-twice":
         for buffer in buffers():
             print("released", cl.clReleaseMemObject(buffer), cl.clReleaseMemObject(buffer))
+    elif step == "suggest":
+        size = c_size_t()
+        status = cl.clGetKernelSuggestedLocalWorkSize(None, None, 1, None, None, byref(size))
+        print("suggested", status, size.value)
     elif step == "enable":
         guard = open_guard()
         print("enabled" if guard.clguard_enable() == 0 else guard.clguard_last_error().decode())

@@ -14,6 +14,8 @@ CLGUARD = BUILD / "bin/clguard"
 LAYER = next(BUILD.glob("lib*/**/libclguard.so"))
 PRELOAD = LAYER.with_name("libclguard_preload.so")
 STAND_IN = LAYER.with_name("clguard")
+HERE = BUILD / "tests/loaders"
+ICD2_DRIVER = HERE / "libicd2_driver.so"
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
 ONE_FINDING = r"\Aclguard: double-release: [^\n]*\n\Z"
 # NVIDIA's loader needs the last slash.
@@ -30,6 +32,24 @@ class LoaderTest(Test):
         copy = self.folder / name
         copy.write_bytes(loader.read_bytes().replace(b"libOpenCL.so.1\0", soname + b"\0"))
         return copy
+
+    def blinded(self, loader):
+        """A copy that reads another variable in place of OPENCL_LAYERS."""
+        copy = self.folder / "blind/libOpenCL.so.1"
+        copy.parent.mkdir()
+        copy.write_bytes(loader.read_bytes().replace(b"_LAYERS", b"_LAYERZ"))
+        return copy
+
+    def icd2_vendors(self):
+        (self.folder / "icd2.icd").write_text(f"{ICD2_DRIVER}\n")
+        return f"{self.folder}/"
+
+    def assert_start_blocks_nobody(self, **changes):
+        for library in ([HERE / "libstart_race_library.so"], []):
+            with self.subTest(library):
+                done = self.call(HERE / "start_race", *library, **changes)
+                self.assertEqual(done.stdout, "released 0\n")
+                self.assertRegex(done.stderr, ONE_FINDING)
 
     def real_loader(self, name):
         loader = Path(os.environ.get("CLGUARDTEST_LOADERS", "/nonexistent"), name, "libOpenCL.so.1")
@@ -143,23 +163,70 @@ class WithoutLayers:
 
 
 class Blinded(WithoutLayers, LoaderTest):
-    """The system's loader, made to read another variable in place of OPENCL_LAYERS."""
-
     def find_loader(self):
-        loader = self.folder / "blind/libOpenCL.so.1"
-        loader.parent.mkdir()
-        loader.write_bytes(self.system_loader().read_bytes().replace(b"_LAYERS", b"_LAYERZ"))
-        return loader
+        return self.blinded(self.system_loader())
 
 
 class Nvidia(WithoutLayers, LoaderTest):
     def find_loader(self):
         return self.real_loader("nvidia")
 
+    def test_start_blocks_no_constructor_and_no_child(self):
+        # ocl-icd lists devices as it starts, which starts the layer under the loader's own lock.
+        self.assert_start_blocks_nobody(LD_PRELOAD=PRELOAD, LD_LIBRARY_PATH=self.loader.parent,
+                                        OCL_ICD_VENDORS=self.icd2_vendors())
+
 
 class OldOclIcd(WithoutLayers, LoaderTest):
     def find_loader(self):
         return self.real_loader("ocl-icd-2.2")
+
+
+class Icd2(LoaderTest):
+    """A loader that makes its own tables for drivers of cl_khr_icd 2.0."""
+
+    def setUp(self):
+        super().setUp()
+        self.layered = self.real_loader("ocl-icd-2.3")
+        self.loader = self.blinded(self.layered)
+
+    def assert_guarded(self, **driver):
+        for start, changes in (([], {"LD_PRELOAD": PRELOAD}), (["enable"], {})):
+            done = self.steps(self.loader, *start, "make", "release-twice", "count", "active",
+                              **driver, **changes)
+            self.assertRegex(done.stdout, r"released 0 0\nlive 2 1\nactive 1\n\Z")
+            self.assertRegex(done.stderr, ONE_FINDING)
+
+    def test_pocl(self):
+        self.assert_guarded(**self.real_driver("pocl7"))
+
+    def test_driver_with_and_without_a_table_for_older_loaders(self):
+        for table in ("full", "tags"):
+            with self.subTest(table):
+                self.assert_guarded(OCL_ICD_VENDORS=self.icd2_vendors(), ICD2_TABLE=table)
+
+    def test_two_loaders_count_each_call_once(self):
+        others = (self.renamed(self.layered), self.renamed(self.system_loader(), "libolder.so.1"))
+        for other in others:
+            for first, second in ((other, self.loader), (self.loader, other)):
+                done = self.steps(first, "make", second, "make", first, "make", "count", "active",
+                                  LD_PRELOAD=PRELOAD, OCL_ICD_VENDORS=self.icd2_vendors())
+                self.assertEqual((done.stdout, done.stderr), ("live 3 3\nactive 1\n", ""))
+
+
+class Proof(LoaderTest):
+    def enable(self, **changes):
+        return self.steps(HERE / "libaloof_loader.so", "enable", "active",
+                          OCL_ICD_VENDORS=ICD2_DRIVER, **changes)
+
+    def test_a_loader_whose_calls_do_not_arrive_is_named(self):
+        self.assertRegex(self.enable().stdout,
+                         r"\Aa call through .*libaloof_loader.so did not reach the layer\nactive 0\n")
+
+    def test_data_of_an_unknown_form_is_left_alone(self):
+        done = self.enable(ALOOF_DATA=1)
+        self.assertIn("active 0", done.stdout)
+        self.assertIn("table of an unknown form", done.stderr)
 
 
 class Preload(LoaderTest):
@@ -214,6 +281,15 @@ class StandIn(LoaderTest):
         slots = (SOURCE / "layer/api/entry_points.def").read_text()
         missing = functions(self.system_loader()) - functions(STAND_IN / "libOpenCL.so.1")
         self.assertEqual([name for name in missing if f"({name}," in slots], [])
+
+    def test_has_the_call_of_opencl_3_1(self):
+        done = self.steps("libOpenCL.so.1", "suggest", LD_LIBRARY_PATH=STAND_IN,
+                          CLGUARD_OPENCL=ICD2_DRIVER)
+        self.assertEqual(done.stdout, "suggested 0 31\n")
+        self.assertIn("OPENCL_3.1", self.call("objdump", "-p", STAND_IN / "libOpenCL.so.1").stdout)
+
+    def test_start_blocks_no_constructor_and_no_child(self):
+        self.assert_start_blocks_nobody(LD_LIBRARY_PATH=STAND_IN, CLGUARD_OPENCL=ICD2_DRIVER)
 
     def test_guards_a_driver_that_is_no_icd(self):
         run = [CLGUARD, "run", "--leaks", "--opencl", self.oclgrind(), CLIENT]
