@@ -1,4 +1,5 @@
-# The self-check of the exit hooks on another processor and another C library.
+# Patching on a hardened system, and the self-check of the exit hooks on another
+# processor and another C library.
 
 if(CLGUARD_SANITIZE)
   return()
@@ -13,6 +14,11 @@ add_executable(self_check self_check.cc)
 target_link_libraries(self_check PRIVATE clguard_platform)
 add_test(NAME portability.native COMMAND self_check)
 set_tests_properties(portability.native PROPERTIES PASS_REGULAR_EXPRESSION "${holds}")
+
+add_executable(patch_check patch_check.cc)
+target_link_libraries(patch_check PRIVATE clguard_platform)
+add_test(NAME portability.patch COMMAND patch_check)
+set_tests_properties(portability.patch PROPERTIES SKIP_RETURN_CODE 77)
 
 # Further arguments are the emulator's command.
 function(add_foreign_test name compiler expected)

@@ -1,6 +1,7 @@
 #include "layer/platform/hooks/linux/patch.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -21,6 +22,28 @@ bool IsWritable(Address address) {
   std::uint32_t nobody_waits = 0;
   return syscall(SYS_futex, &nobody_waits, FUTEX_WAKE_OP_PRIVATE, 0L, 0L,
                  address, FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
+}
+
+// Writes as a debugger does. With mprotect the page would have to be writable
+// and executable at once, which SELinux and systemd can forbid, and it would
+// lose Arm's branch protection. Nothing is changed unless all can be.
+bool WriteAmongCode(std::span<const std::pair<Address*, Address>> words) {
+  if (words.empty()) return true;
+  const long memory = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem",
+                              O_WRONLY | O_CLOEXEC);
+  if (memory < 0) return false;
+  const absl::Cleanup close_memory = [&] { syscall(SYS_close, memory); };
+  const auto write = [&](Address* word, Address value) {
+    return lseek64(static_cast<int>(memory),
+                   static_cast<off64_t>(reinterpret_cast<Address>(word)),
+                   SEEK_SET) != -1 &&
+           syscall(SYS_write, memory, &value, sizeof value) == sizeof value;
+  };
+  return std::ranges::all_of(
+             words,
+             [&](auto word) { return write(word.first, *word.first); }) &&
+         std::ranges::all_of(
+             words, [&](auto word) { return write(word.first, word.second); });
 }
 
 }  // namespace
@@ -53,9 +76,14 @@ bool IsRelocated(const ElfImage& image) {
 }
 
 void Patch::Add(const ElfImage& image, Address* word, Address value) {
-  words_.emplace_back(word, value);
   const auto address = reinterpret_cast<Address>(word);
-  if (const int normal = image.Protection(address); !(normal & PROT_WRITE)) {
+  const int normal = image.Protection(address);
+  if ((normal & (PROT_EXEC | PROT_WRITE)) == PROT_EXEC) {
+    words_among_code_.emplace_back(word, value);
+    return;
+  }
+  words_.emplace_back(word, value);
+  if (!(normal & PROT_WRITE)) {
     pages_.emplace(address & ~(PageSize() - 1), normal);
   }
 }
@@ -83,14 +111,16 @@ bool Patch::Apply() {
   const auto refused = std::find_if_not(
       pages_.begin(), pages_.end(),
       [&](const auto& page) { return protect(page, PROT_WRITE); });
-  if (refused == pages_.end()) {
+  const bool applies =
+      refused == pages_.end() && WriteAmongCode(words_among_code_);
+  if (applies) {
     for (const auto& [word, value] : words_) {
       std::atomic_ref(*word).store(value);
     }
   }
   std::for_each(pages_.begin(), refused,
                 [&](const auto& page) { protect(page, 0); });
-  return refused == pages_.end();
+  return applies;
 }
 
 bool RedirectImports(Address address, std::span<const Redirection> imports) {

@@ -40,6 +40,8 @@ class Patch {
  private:
   std::vector<std::pair<Address*, Address>> words_;
   std::map<Address, int> pages_;  // With their normal protection.
+  // Those that share a page with code, as a symbol table does on Arm.
+  std::vector<std::pair<Address*, Address>> words_among_code_;
 };
 
 }  // namespace clguard::platform
