@@ -61,8 +61,49 @@ source_package() {
   echo "$folder"
 }
 
-# The packaged static Abseil is not position-independent.
+# For the builds with another toolchain.
 abseil_source() { source_package abseil; }
+
+# Prints the folder of a package that is only unpacked, so that it registers nothing.
+unpacked_package() {
+  local folder=$CACHE/$1 download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1")
+  if [[ ! -d $folder ]]; then
+    rm -rf "$folder.part"
+    mkdir -p "$folder.part"
+    (cd "$folder.part" && { "${download[@]}" || { update_lists && "${download[@]}"; }; } &&
+      dpkg-deb -x ./*.deb . && rm ./*.deb) >&2 || return
+    mv "$folder.part" "$folder"
+  fi
+  echo "$folder"
+}
+
+# Prints ruff's path. Debian 12 has no package of it.
+find_ruff() {
+  local prefix=$CACHE/ruff
+  if command -v micromamba >/dev/null; then
+    [[ -x $prefix/bin/ruff ]] ||
+      micromamba create -y -q -p "$prefix" --override-channels -c conda-forge ruff=0.16 >&2 || return
+    echo "$prefix/bin/ruff"
+  elif ! command -v ruff; then
+    echo "Install ruff, or micromamba to fetch it." >&2
+    return 1
+  fi
+}
+
+# Lists interpreters whose frames differ from the system's in CLGUARDTEST_PYTHONS.
+install_pythons() {
+  if ! command -v micromamba >/dev/null || [[ $(uname -m) != x86_64 ]]; then
+    echo "Further Pythons need micromamba on x86-64: only the system's is tested." >&2
+    return
+  fi
+  local choice prefix
+  for choice in '3.15.*=*_cp315' '3.14.*=*_cp314t'; do
+    prefix=$CACHE/python-${choice##*_}
+    [[ -x $prefix/bin/python ]] ||
+      micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "python=$choice" >&2
+    export CLGUARDTEST_PYTHONS="${CLGUARDTEST_PYTHONS:-} $prefix/bin/python"
+  done
+}
 
 # Runs clang-tidy on a configured build: tidy FOLDER [RUN-CLANG-TIDY ARGUMENTS...]
 tidy() {

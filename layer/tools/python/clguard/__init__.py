@@ -85,4 +85,5 @@ def report() -> "dict[str, Any]":
     # Another thread may lengthen it between two calls.
     while (length := _checked(_library.clguard_report(buffer, len(buffer)))) >= len(buffer):
         buffer = ctypes.create_string_buffer(2 * length)
-    return json.loads(buffer.value)
+    parsed: dict[str, Any] = json.loads(buffer.value)
+    return parsed
