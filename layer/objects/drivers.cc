@@ -52,6 +52,10 @@ Driver Describe(cl_platform_id platform, bool is_driver) {
   } else if ((driver.table = *reinterpret_cast<cl_icd_dispatch**>(platform))) {
     driver.code =
         reinterpret_cast<platform::Address>(driver.table->clGetPlatformInfo);
+    // With cl_khr_icd 2.0 the table may hold nothing but tags.
+    if (driver.code == 0) {
+      driver.code = reinterpret_cast<platform::Address>(driver.table);
+    }
   }
   // A loader's table can be older than the driver's.
   const int loader_version = next.clEnqueueMarkerWithWaitList ? 999

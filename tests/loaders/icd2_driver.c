@@ -30,6 +30,7 @@ static void* make(void* parent, cl_int* status) {
 
 static cl_int release(struct object* object) {
   if (object->released++) abort();
+  free(object);
   return CL_SUCCESS;
 }
 

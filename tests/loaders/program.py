@@ -11,7 +11,8 @@ def open_loader(path):
     cl = ctypes.CDLL(path)
     for name in ("clCreateContext", "clCreateContextFromType", "clCreateBuffer",
                  "clGetExtensionFunctionAddress"):
-        getattr(cl, name).restype = c_void_p
+        if hasattr(cl, name):
+            getattr(cl, name).restype = c_void_p
 
 
 def platforms():
