@@ -109,9 +109,15 @@ class InPlace(LikeEnv, Test):
         self.assertEqual(program, process.pid)
 
     def test_a_stream_ends_when_the_program_closes_it(self):
-        process = self.start("sh", "-c", "exec sleep 600 >&-")
-        self.assertEqual(process.stdout.read(), "")
-        self.assertIsNone(process.poll())
+        with open(self.folder / "log", "w") as log:
+            for stderr in (subprocess.DEVNULL, log):
+                process = self.start("sh", "-c", "exec sleep 60 >&-", stderr=stderr)
+                self.assertEqual(process.stdout.read(), "")
+                self.assertIsNone(process.poll())
+
+    def test_a_log_has_the_warning_as_soon_as_the_command_has_ended(self):
+        script = 'for i in {1..50}; do "$@" 2>log; [[ -s log ]] || exit; done'
+        self.call("bash", "-c", script, "bash", *self.WRAPPER, "true")
 
 
 class AsParent(LikeEnv, Test):

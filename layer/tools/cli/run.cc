@@ -101,13 +101,14 @@ void Run(const RunOptions& options) {
     }
   };
 
-  // The command stays only if it has more to do once the program has ended.
+  const bool has_work_after = recording || collector.AwaitsOutcome();
   std::optional<Outcome> failure;
-  if (!recording && !collector.AwaitsOutcome() && !loaded_file.empty()) {
+  if (!has_work_after && !loaded_file.empty()) {
     failure = Become(command,
                      {[&] { return IsEmptyFile(loaded_file); }, check_loaded});
   }
-  const Outcome outcome = failure ? *failure : RunAttached(command);
+  const OwnFiles files = has_work_after ? OwnFiles::kKeep : OwnFiles::kClose;
+  const Outcome outcome = failure ? *failure : RunAttached(command, files);
 
   if (outcome.kind == Outcome::Kind::kNotStarted) {
     fs::remove(loaded_file, ignored);

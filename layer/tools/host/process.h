@@ -64,10 +64,14 @@ struct Inspection {
 Outcome RunCaptured(const Command& command, std::chrono::nanoseconds timeout,
                     const Inspection& inspection = {});
 
+// Whether this process closes all its files but stderr, so that a pipe ends
+// when the command closes it. On Windows they stay open.
+enum class OwnFiles : bool { kKeep, kClose };
+
 // Runs a command as a child on this process's terminal and streams. Signals
 // sent to this process are passed on, and stay blocked afterwards. No other
 // thread may take any.
-Outcome RunAttached(const Command& command);
+Outcome RunAttached(const Command& command, OwnFiles files);
 
 // What a detached process does for a program. It has only stderr.
 struct Watcher {

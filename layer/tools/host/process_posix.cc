@@ -3,6 +3,8 @@
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -176,33 +178,71 @@ sigset_t Only(int signal) {
   return set;
 }
 
+void CloseAllButStderrAnd(int kept) {
+  std::vector<int> files;
+  std::error_code error;
+  for (const auto& entry :
+       std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    files.push_back(std::stoi(entry.path().filename()));
+  }
+  for (const int file : files) {
+    if (file != STDERR_FILENO && file != kept) close(file);
+  }
+}
+
+class Execution {
+ public:
+  explicit Execution(const Command& command)
+      : environment_(Environment(command.environment)),
+        variables_(Pointers(environment_)),
+        words_(Pointers(command.arguments)) {}
+
+  // Returns only on failure, with an errno value. Unlike posix_spawnp, it hands
+  // a file with no "#!" line to the shell.
+  int Start() const {
+    execvpe(words_.front(), words_.data(), variables_.data());
+    return errno;
+  }
+
+ private:
+  std::vector<std::string> environment_;
+  std::vector<char*> variables_;
+  std::vector<char*> words_;
+};
+
 // Starts `command` with what it would inherit in this process's place, and
 // leaves all signals blocked here. Returns 0 or an errno value.
-int SpawnAttached(const Command& command, pid_t& child) {
-  const std::vector<std::string> environment = Environment(command.environment);
-  const std::vector<char*> variables = Pointers(environment);
-  const std::vector<char*> words = Pointers(command.arguments);
+int SpawnAttached(const Command& command, OwnFiles files, pid_t& child,
+                  std::optional<GroupWitness>& witness) {
+  const Execution execution(command);  // The child must not allocate.
   const sigset_t blocked = BlockAllSignals();
   const auto on_child = std::signal(SIGCHLD, SIG_DFL);
-  const pid_t self = getpid();
-  std::array<int, 2> failure{};
-  if (pipe2(failure.data(), O_CLOEXEC) != 0) return errno;
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return errno;
+  }
+  const auto [ours, childs] = ends;
   child = fork();
+  int error = child < 0 ? errno : 0;
   if (child == 0) {
+    close(ours);
     // The one fatal signal that cannot be passed on.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != self) raise(SIGKILL);
-    std::signal(SIGCHLD, on_child);
-    sigprocmask(SIG_SETMASK, &blocked, nullptr);
-    // Unlike posix_spawnp, it hands a file with no "#!" line to the shell.
-    execvpe(words.front(), words.data(), variables.data());
-    std::ignore = write(failure[1], &errno, sizeof errno);
+    // The program starts only once there is a witness.
+    if (recv(childs, &error, sizeof error, 0) > 0) {
+      std::signal(SIGCHLD, on_child);
+      sigprocmask(SIG_SETMASK, &blocked, nullptr);
+      error = execution.Start();
+      send(childs, &error, sizeof error, MSG_NOSIGNAL);
+    }
     _exit(EXIT_FAILURE);
   }
-  int error = child < 0 ? errno : 0;
-  close(failure[1]);
-  if (read(failure[0], &error, sizeof error) > 0) waitpid(child, nullptr, 0);
-  close(failure[0]);
+  close(childs);
+  if (files == OwnFiles::kClose) CloseAllButStderrAnd(ours);
+  witness.emplace();
+  send(ours, &error, sizeof error, MSG_NOSIGNAL);
+  if (recv(ours, &error, sizeof error, 0) > 0) waitpid(child, nullptr, 0);
+  close(ours);
   return error;
 }
 
@@ -249,8 +289,7 @@ void StopWith(pid_t child, int signal) {
   sigprocmask(SIG_BLOCK, &stop, nullptr);
 }
 
-void RelaySignalsUntilEnd(pid_t child) {
-  const GroupWitness witness;
+void RelaySignalsUntilEnd(pid_t child, const GroupWitness& witness) {
   sigset_t all;
   sigfillset(&all);
   bool told_to_stop = false;
@@ -270,18 +309,6 @@ void RelaySignalsUntilEnd(pid_t child) {
           IsForJobControl(signal) || (told_to_stop && signal != SIGCONT);
       PassOn(info, child, witness);
     }
-  }
-}
-
-void CloseAllButStderrAnd(int kept) {
-  std::vector<int> files;
-  std::error_code error;
-  for (const auto& entry :
-       std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    files.push_back(std::stoi(entry.path().filename()));
-  }
-  for (const int file : files) {
-    if (file != STDERR_FILENO && file != kept) close(file);
   }
 }
 
@@ -374,19 +401,27 @@ Outcome RunCaptured(const Command& command, std::chrono::nanoseconds timeout,
   return outcome;
 }
 
-Outcome RunAttached(const Command& command) {
+Outcome RunAttached(const Command& command, OwnFiles files) {
   Outcome outcome;
   const Clock::time_point start = Clock::now();
   pid_t child = 0;
-  outcome.code = SpawnAttached(command, child);
+  std::optional<GroupWitness> witness;
+  outcome.code = SpawnAttached(command, files, child, witness);
   if (outcome.code != 0) return outcome;
-  RelaySignalsUntilEnd(child);
+  RelaySignalsUntilEnd(child, *witness);
   Reap(child, outcome);
   outcome.elapsed = Clock::now() - start;
   return outcome;
 }
 
 std::optional<Outcome> Become(const Command& command, const Watcher& watcher) {
+  // Its words may come a moment after the program's end. Only the reader of a
+  // pipe or a socket waits for them.
+  if (struct stat target{};
+      isatty(STDERR_FILENO) != 0 ||
+      (fstat(STDERR_FILENO, &target) == 0 && S_ISREG(target.st_mode))) {
+    return std::nullopt;
+  }
   // The watcher must not be the program's child, which it might wait for.
   int adopts_orphans = 0;
   prctl(PR_GET_CHILD_SUBREAPER, &adopts_orphans);
@@ -403,12 +438,8 @@ std::optional<Outcome> Become(const Command& command, const Watcher& watcher) {
   if (between < 0) return std::nullopt;
   waitpid(between, nullptr, 0);
 
-  const std::vector<std::string> environment = Environment(command.environment);
-  const std::vector<char*> variables = Pointers(environment);
-  const std::vector<char*> words = Pointers(command.arguments);
   Outcome outcome;
-  execvpe(words.front(), words.data(), variables.data());
-  outcome.code = errno;
+  outcome.code = Execution(command).Start();
   return outcome;
 }
 

@@ -260,7 +260,7 @@ Outcome RunCaptured(const Command& command, std::chrono::nanoseconds timeout,
   return outcome;
 }
 
-Outcome RunAttached(const Command& command) {
+Outcome RunAttached(const Command& command, OwnFiles /*files*/) {
   // The console sends Ctrl-C to the child too, which decides what it means.
   CatchInterrupts();
   STARTUPINFOEXW startup{};
