@@ -42,7 +42,8 @@ qemu=$(unpacked_package qemu-user-static)/usr/bin/qemu-aarch64-static
 export QEMU_LD_PREFIX QEMU_CPU=max,pauth-impdef=on
 
 cmake -S . -B build-aarch64 -G Ninja --log-level=WARNING -DCLGUARD_WERROR=ON -DCLGUARD_TOOLS=OFF \
-  --toolchain tests/portability/aarch64.cmake -DCMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache
+  --toolchain tests/portability/aarch64.cmake -DCMAKE_BUILD_TYPE=None \
+  -DCMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache
 cmake --build build-aarch64 --parallel "${JOBS:-$(nproc)}" \
   --target api_test patch_check self_check unit_test
 
