@@ -11,9 +11,12 @@ function(clguard_link_self_contained target)
       cmake_path(GET shared PARENT_PATH folder)
       file(GLOB archives ${folder}/libabsl_*.a)
     endif()
-    if(NOT archives)
-      message(WARNING "This Abseil has no static libraries, so lib${target}.so will need it and "
-                      "libstdc++ at run time. Set CLGUARD_ABSEIL_SOURCE to Abseil's source.")
+    # Debian compiles the archives for programs, so a library cannot have the parts
+    # with thread-local variables: hash containers, locks, and the symbolizer that
+    # is used where libbacktrace is missing.
+    if(NOT archives OR NOT CLGUARD_BACKTRACE OR NOT CLGUARD_BACKTRACE_HEADER)
+      message(WARNING "This Abseil cannot be linked statically, so lib${target}.so will need it "
+                      "and libstdc++ at run time. Set CLGUARD_ABSEIL_SOURCE to Abseil's source.")
       return()
     endif()
     # These come before the shared libraries, which are then not needed.
@@ -25,5 +28,5 @@ function(clguard_link_self_contained target)
   # libc comes before libm, since it has frexp and ldexp too.
   target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
     LINKER:--push-state,--no-as-needed,-lc,--pop-state
-    LINKER:--wrap=stderr,--wrap=nan,--wrap=nanf,-z,defs)
+    LINKER:--wrap=stderr,--wrap=nan,--wrap=nanf)
 endfunction()
