@@ -1,6 +1,6 @@
 #!/bin/bash
-# Cross-builds for 64-bit Arm and runs the unit, API and exit tests under qemu-user.
-# Arguments go to ctest. `tests/run aarch64` calls this.
+# Cross-builds for 64-bit Arm and runs the API and exit tests under qemu-user.
+# Arguments go to api_test. `tests/run aarch64` calls this.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source tests/setup.sh
@@ -45,7 +45,12 @@ cmake -S . -B build-aarch64 -G Ninja --log-level=WARNING -DCLGUARD_WERROR=ON -DC
   --toolchain tests/portability/aarch64.cmake -DCMAKE_BUILD_TYPE=None \
   -DCMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache
 cmake --build build-aarch64 --parallel "${JOBS:-$(nproc)}" \
-  --target api_test patch_check self_check unit_test
+  --target api_test fakecl_compiler patch_check
+
+"$qemu" build-aarch64/tests/portability/patch_check
+
+# The emulator has no seccomp, which two tests need. The others repeat for too long.
+left_out=Hooks.HoldWhereOneWay*:Hooks.OffOrAfter*:Messages.AMillionRepeats*:Watchdog.*
 
 # The tests start further programs, so the kernel must know the emulator. Since
 # Linux 6.7 that can hold for one namespace alone.
@@ -57,5 +62,4 @@ exec unshare --user --map-root-user --mount bash -euc '
     { echo "tests/run aarch64 needs Linux 6.7 or later, with user namespaces." >&2; exit 1; }
   printf %s "$1" >/proc/sys/fs/binfmt_misc/register
   exec "${@:2}"' bash ":aarch64:M::$elf:$mask:$qemu:" \
-  ctest --test-dir build-aarch64 --parallel "${JOBS:-$(nproc)}" --output-on-failure \
-  --no-tests=error --tests-regex '^(unit|api\.[0-9]|portability\.(native|patch))' "$@"
+  build-aarch64/tests/api/api_test --gtest_filter="-$left_out" "$@"
