@@ -122,6 +122,13 @@ class Scripts(Case):
                 self.assertIn("%s:%d in load" % mark("load", self.APP), self.said)
                 self.assertNotIn("_PyEval", self.said)
 
+    def test_python_frames_of_a_second_thread(self):
+        # With no GIL, it runs its own copy of the bytecode.
+        for python in self.PYTHONS:
+            with self.subTest(python):
+                (finding,) = self.guard("--stacks", python, self.APP, "thread")["findings"]
+                self.assertEqual(places(finding["stacks"]["misused"])[0], mark("release", self.APP))
+
     def test_python_frames_during_finalisation(self):
         for python in self.PYTHONS:
             with self.subTest(python):
@@ -313,6 +320,14 @@ class BadInput(Case):
     def test_the_report_lists_suppressions_that_no_process_used(self):
         report = self.suppress("* two_bugs\nleak gone # Old.\n", *shell((FAULTS, "start"), FAULTY))
         self.assertEqual(report["unused_suppressions"], [{"line": 2, "text": "leak gone"}])
+
+    def test_the_largest_file_of_unused_suppressions_is_merged(self):
+        count = 2**20 // len("leak gone\n")
+        (self.folder / "rules").write_text("leak gone\n" * count)
+        # Comparing each with each would take far more processor time.
+        self.call("prlimit", "--cpu=60", CLGUARD, "run", "--report", "r.json", "--suppressions",
+                  "rules", *shell((FAULTS, "start"), (FAULTS, "start")))
+        self.assertEqual(len(self.read()["unused_suppressions"]), count)
 
     def test_suppressions_have_limits(self):
         self.assertEqual(self.suppress("* *\n" + "#" * 2**20)["suppressed"], 0)

@@ -11,7 +11,8 @@ def open_loader(path):
     cl = ctypes.CDLL(path)
     for name in ("clCreateContext", "clCreateContextFromType", "clCreateBuffer",
                  "clGetExtensionFunctionAddress"):
-        getattr(cl, name).restype = c_void_p
+        if hasattr(cl, name):
+            getattr(cl, name).restype = c_void_p
 
 
 def platforms():
@@ -53,6 +54,10 @@ for step in sys.argv[1:]:
     elif step == "release-twice":
         for buffer in buffers():
             print("released", cl.clReleaseMemObject(buffer), cl.clReleaseMemObject(buffer))
+    elif step == "suggest":
+        size = c_size_t()
+        status = cl.clGetKernelSuggestedLocalWorkSize(None, None, 1, None, None, byref(size))
+        print("suggested", status, size.value)
     elif step == "enable":
         guard = open_guard()
         print("enabled" if guard.clguard_enable() == 0 else guard.clguard_last_error().decode())
