@@ -349,6 +349,17 @@ void TransferRect(Call& call, cl_command_queue, cl_mem buffer, cl_bool blocking,
           region);
 }
 
+void CopyRect(Call& call, cl_command_queue, cl_mem from, cl_mem to,
+              const size_t* from_origin, const size_t* to_origin,
+              const size_t* size, size_t from_row, size_t from_slice,
+              size_t to_row, size_t to_slice) {
+  const Extent region = ExtentOf(size, 1);
+  CopyBox(call, CL_COMMAND_COPY_BUFFER_RECT, CL_FALSE,
+          {to->data, ExtentOf(to_origin, 1), region, to_row, to_slice},
+          {from->data, ExtentOf(from_origin, 1), region, from_row, from_slice},
+          region);
+}
+
 template <cl_command_type kType>
 void TransferImage(Call& call, cl_command_queue, cl_mem image, cl_bool blocking,
                    const size_t* origin, const size_t* size, size_t row,
@@ -617,8 +628,7 @@ void AddMemoryCalls() {
               TransferRect<CL_COMMAND_READ_BUFFER_RECT>);
   FAKECL_SLOT(clEnqueueWriteBufferRect,
               TransferRect<CL_COMMAND_WRITE_BUFFER_RECT>);
-  FAKECL_SLOT(clEnqueueCopyBufferRect,
-              SubmitInert<CL_COMMAND_COPY_BUFFER_RECT>);
+  FAKECL_SLOT(clEnqueueCopyBufferRect, CopyRect);
   FAKECL_SLOT(clEnqueueReadImage, TransferImage<CL_COMMAND_READ_IMAGE>);
   FAKECL_SLOT(clEnqueueWriteImage, TransferImage<CL_COMMAND_WRITE_IMAGE>);
   FAKECL_SLOT(clEnqueueCopyImage, SubmitInert<CL_COMMAND_COPY_IMAGE>);

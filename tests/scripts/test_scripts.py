@@ -4,7 +4,9 @@ import json
 import os
 import re
 import signal
+import shutil
 import subprocess
+import sys
 import time
 import unittest
 from pathlib import Path
@@ -16,7 +18,8 @@ LIBEXEC = BUILD / "libexec/clguard"
 PLAYER = LIBEXEC / "clguard-player"
 FAULTS = BUILD / "tests/findings/faults"
 EVERY_VERB = SOURCE / "tests/compat/every-verb.script"
-HEADER = "clguard-script 1\n"
+BREACH = BUILD / "tests/scripts/libbreach_layer.so"
+HEADER = "clguard-script 2\n"
 KERNEL = "context c; queue q c; buffer b c; program p c; build p; kernel k p; arg k b; "
 
 
@@ -71,6 +74,13 @@ class Replay(Case):
         self.assertNotEqual(
             self.outcomes(EVERY_VERB, status=1, FAKECL_BUG="destructor-twice")[0], "clean")
 
+    def test_version_1_plays_as_in_the_release(self):
+        self.call(PLAYER, EVERY_VERB, FAKECL_LOG="log", CLSCENARIO_SPEED=1000)
+        calls = re.findall("call (.*)", (self.folder / "log").read_text())
+        # Threads and a callback make the order vary, and polls the number of queries.
+        self.assertEqual(sorted(it for it in calls if not it.startswith("clGet")),
+                         EVERY_VERB.with_suffix(".calls").read_text().split())
+
     def test_a_folder_has_baselines(self):
         self.script("context c; buffer b c; destructor b; destructor b; release b", "all/order.script")
         self.script("context c; release c", "all/plain.txt")
@@ -123,6 +133,11 @@ class Replay(Case):
             ("release device; release device", "required"),
             (queue + "write q b event=e; release b; release q; wait e", "required"),
             (queue + "release c; finish q", "required"),
+            (queue + "map q b size=64 flags=2; map q b offset=64 flags=2; finish q", "required"),
+            (queue + "map q b size=68 flags=2; map q b offset=64 flags=2", "program-is-wrong"),
+            (queue + "read q b size=8 rows=2 pitch=4089 blocking", "program-is-wrong"),
+            (queue + "image i c; read q i x=15 width=2 blocking", "program-is-wrong"),
+            (queue + "user-event e c; set e error", "implementation-defined"),
             (queue + "release c; buffer late c", "implementation-defined"),
             (queue + "write q b", "implementation-defined"),
             (queue + "write q b blocking", "implementation-defined"),
@@ -150,6 +165,8 @@ class Replay(Case):
             ("context c; buffer b", "line 3: buffer needs a context"),
             ("context c; buffer b c size=4k", 'line 3: size must be a whole number'),
             ("context c; buffer b c sise=4", 'line 3: buffer has no option "sise"'),
+            ("context c; queue q c; buffer b c; read q b x=1", "line 5: x is not for a buffer"),
+            ("context c; queue q c; buffer b c; read q b rows=2", "line 5: a rectangle needs both"),
             ("@64 sleep", "line 2: the thread must be"),
             ("handler", "line 2: handler must come after exit"),
             ("\x1b[2J", 'line 2: "?[2J" is no verb'),
@@ -159,8 +176,8 @@ class Replay(Case):
                 self.refused("a.script: " + cause, "check", "--script", self.script(steps))
         for content, cause in [
             (b"", "it is empty"),
-            (b"context c\n", 'line 1: a script starts with "clguard-script 1"'),
-            (b"clguard-script 2\n", 'line 1: it has version "2"'),
+            (b"context c\n", 'line 1: a script starts with "clguard-script 2"'),
+            (b"clguard-script 3\n", 'line 1: it has version "3"'),
             (HEADER.encode("utf-16"), "it is not text in UTF-8"),
             (HEADER.encode() + b"\n" * (16 << 20), "it is larger than 16 MiB"),
         ]:
@@ -191,11 +208,85 @@ class Replay(Case):
         self.assertEqual(calls(saved), expected)
 
 
+class Promises(Case):
+    """Each script passes on the fake driver, and fails under a layer that breaks one promise."""
+
+    QUEUE = "context c; queue q c; buffer b c; "
+    GATED = QUEUE + "user-event g c; fill q b value=1; finish q; "
+    # Time for the fake driver to do what it must not. Less could only hide a breach.
+    LATER = "flush q; sleep us=200000; "
+    SCRIPTS = [
+        ("first-event-only", "it ended while a user event held it back",
+         GATED + "marker q event=a; marker q after=a,g event=e;" + LATER + "status e; set g; wait e"),
+        ("barrier-is-marker", "it ran while a user event held it back",
+         "context c; queue q c flags=1; buffer b c; user-event g c; fill q b value=1; finish q;"
+         "barrier q after=g; read q b;" + LATER + "set g; finish q"),
+        ("read-ignores-list", "it ran while a user event held it back",
+         GATED + "read q b after=g;" + LATER + "set g; finish q"),
+        ("error-is-dropped", "it did not fail with its user event",
+         GATED + "marker q after=g event=e; set g error; wait e; status e"),
+        ("wait-returns-early", "it is not complete, although a wait for it has returned",
+         QUEUE + "marker q event=e; wait e; status e"),
+        ("wait-returns-early", "the memory holds the wrong values",
+         QUEUE + "fill q b value=1; read q b event=e; wait e"),
+        ("callback-at-once", "its callback ran while a user event held the command back",
+         GATED + "marker q after=g event=e; callback e; set g; flush q; await e"),
+        ("callback-at-once", "its callback ran before a read's data had arrived",
+         QUEUE + "fill q b value=1; read q b event=e; callback e; flush q; await e"),
+        ("callback-too-early", "its callback got the wrong status",
+         QUEUE + "marker q event=e; callback e; flush q; await e"),
+        ("map-loses-writes", "the memory holds the wrong values",
+         QUEUE + "map q b offset=64 size=64 flags=2 blocking; unmap q b offset=64 value=5;"
+         "read q b blocking"),
+        ("write-ignores-offset", "the memory holds the wrong values",
+         QUEUE + "write q b offset=64 size=8 value=5; copy q b b offset=64 size=8 to=128;"
+         "read q b offset=128 blocking"),
+        ("rectangle-ignores-pitch", "the memory holds the wrong values",
+         QUEUE + "write q b offset=4 size=8 rows=3 pitch=32 value=5; buffer d c;"
+         "copy q b d offset=4 size=8 rows=3 pitch=32 to-pitch=16; read q d size=8 rows=3 pitch=16 blocking"),
+        ("image-ignores-origin", "the memory holds the wrong values",
+         QUEUE + "image i c; write q i x=4 y=2 width=2 height=3 value=5; read q i x=3 blocking"),
+    ]
+
+    def breach(self, name):
+        return {"OPENCL_LAYERS": BREACH, "CLGUARDTEST_BREACH": name}
+
+    def test_each_breach_is_named(self):
+        for breach, message, steps in self.SCRIPTS:
+            with self.subTest(breach, message=message):
+                script = self.script(steps)
+                self.call(PLAYER, script)
+                self.assertIn(message, self.call(PLAYER, script, status=70, **self.breach(breach)).stdout)
+
+    def test_the_c_program_checks_the_same(self):
+        for breach, _, steps in self.SCRIPTS[-6:]:
+            with self.subTest(breach):
+                self.call(CLGUARD, "reduce", self.script(steps), "--out=small.script", "--c=bug.c",
+                          **self.breach(breach))
+                program = self.compile("bug.c")
+                self.call(program)
+                self.call(program, status=1, **self.breach(breach))
+
+    def test_an_advertised_feature_must_work(self):
+        for breach, steps in [("no-sub-devices", "sub-device d"), ("no-svm", "context c; svm s c"),
+                              ("no-images", "context c; image i c")]:
+            with self.subTest(breach):
+                self.call(PLAYER, self.script(steps), status=70, **self.breach(breach))
+
+    def test_what_exceeds_a_limit_is_unsupported(self):
+        for steps in ("sub-device d units=65536", "context c; buffer b c size=0x10000000000"):
+            with self.subTest(steps):
+                self.call(PLAYER, self.script(steps), status=77, FAKECL_MEMORY=1 << 20)
+
+
 class Search(Case):
     def test_a_sound_driver_passes(self):
-        results = self.check("--generate=60", "--timeout=60", "--save=found")
-        self.assertEqual([it["outcome"] for it in results], ["clean"] * 120)
-        self.assertEqual([it for it in results if it.get("findings")], [])
+        results = self.check("--generate=60", "--save=found")
+        required = {it["name"] for it in self.report["scenarios"] if it["specification"] == "required"}
+        self.assertIn(len(required), range(36, 60))
+        lawful = [it for it in results if it["scenario"] in required]
+        self.assertEqual([it["outcome"] for it in lawful], ["clean"] * 2 * len(required))
+        self.assertEqual([it for it in lawful if it.get("findings")], [])
         self.assertEqual({it["group"] for it in self.report["scenarios"]}, {"generated"})
         self.assertEqual(list((self.folder / "found").iterdir()), [])
 
@@ -206,7 +297,7 @@ class Search(Case):
         self.assertEqual(text(7, 1), text(7, 1))
         self.assertEqual(len({text(7, 1), text(7, 2), text(8, 1)}), 3)
         results = self.check("--generate=2", "--seed=7", "--without-layer")
-        self.assertEqual([it["scenario"] for it in results], ["generated-7-1", "generated-7-2"])
+        self.assertEqual([it["scenario"] for it in results], ["generated-v2-7-1", "generated-v2-7-2"])
 
     def test_bad_usage(self):
         self.refused("--generate", "check", "--generate=0")
@@ -276,6 +367,16 @@ class Reduce(Case):
         self.assertLessEqual(len(steps_of(self.folder / "small.script")), 5)
         self.assert_crashes(self.compile("bug.c"))
         self.call(CLGUARD, "run", self.folder / "bug")
+
+    def test_a_crash_keeps_its_top_frames(self):
+        if not shutil.which("gdb"):
+            self.skipTest("gdb is not installed")
+        script = self.script("context c; sampler s c; retain s; queue q c; buffer b c; flush q")
+        done = self.call(CLGUARD, "reduce", script, "--out=small.script", OPENCL_LAYERS=BREACH,
+                         CLGUARDTEST_BREACH="two-crashes")
+        self.assertEqual(verbs_of(self.folder / "small.script"),
+                         ["context", "sampler", "retain", "queue", "flush"])
+        self.assertRegex(done.stdout, "\nIn .*CrashWithSampler.* < .*Flush")
 
     def test_nothing_is_written_without_a_failure(self):
         done = self.call(CLGUARD, "reduce", EVERY_VERB, "--out=small.script", "--runs=2", status=1)
@@ -347,8 +448,24 @@ class Record(Case):
         self.assertIn("skip clEnqueueMigrateMemObjects", steps_of(script))
         self.assertIn("cannot be replayed", self.done.stderr)
 
+    def test_transfers_keep_their_places(self):
+        script = self.record(self.compile(Path(__file__).with_name("transfers.c")))
+        self.assertEqual([it for it in steps_of(script) if " q2 " in it][1:], [
+            "map q2 b3 size=512 flags=0x2 blocking",
+            "map q2 b3 offset=512 flags=0x2 blocking",
+            "unmap q2 b3 value=2",
+            "unmap q2 b3 offset=512 value=3",
+            "read q2 b3 size=8 offset=324 rows=4 pitch=64 blocking",
+            "copy q2 b3 b3 size=16 offset=32 to=64",
+            "fill q2 b3 size=12 offset=4",
+            "write q2 i4 x=1 y=2 width=3 blocking",
+        ])
+        self.assertIn("required", self.listed(script))
+        self.assertEqual(self.outcomes(script), ["clean", "clean"])
+
     def test_a_lawful_program_gives_a_lawful_script(self):
-        for index in range(1, 10):
+        # Lawful ones. Number 13 learns of its work's end from a destructor, which no recording shows.
+        for index in (1, 3, 5, 6, 8, 11, 15, 16):
             with self.subTest(index):
                 script = self.record(PLAYER, "--generated", 1, index, CLSCENARIO_SPEED=1000)
                 self.assertRegex(self.listed(script), "scripts +required")
@@ -404,52 +521,25 @@ class RealCrashes(Case):
         self.assert_crashes(self.compile("bug.c"), **driver)
 
 
-class NeverWorse(Case):
-    """Hours. CLGUARDTEST_SCRIPTS replaces the number of scripts."""
+class Comparison(Case):
+    """compare.py must be able to fail."""
 
-    BATCH = 250
+    def compare(self, indices, layers, status, **changes):
+        return self.call(sys.executable, "-B", Path(__file__).with_name("compare.py"), indices, "fake",
+                         layers, "--save=found", "--cache=cache", status=status, **changes)
 
-    def assert_never_worse(self, name):
-        driver = self.real_driver(name)
-        options = ["--ignore-results"] if "CLSCENARIO_IGNORE_RESULTS" in driver else []
-        suspects = []
-        for seed in range(1, int(os.environ.get("CLGUARDTEST_SCRIPTS", 10_000)) // self.BATCH + 1):
-            results = self.check("--generate", self.BATCH, "--seed", seed, *options, status=None,
-                                 **driver)
-            self.assertEqual(len(results), 2 * self.BATCH)
-            for bare, guarded in zip(results[::2], results[1::2]):
-                self.assertEqual(guarded["findings"], [], guarded["scenario"])
-                if bare["outcome"] == "clean" != guarded["outcome"]:
-                    suspects.append(guarded["scenario"].split("-")[1:])
-        # The driver may have lost a race that it loses without the layer too.
-        for seed, index in suspects:
-            with self.subTest(seed=seed, index=index):
-                script = self.folder / "suspect.script"
-                script.write_text(self.call(PLAYER, "--print", seed, index).stdout)
-                bare, guarded = (
-                    it["runs"] - it["counts"].get("clean", 0)
-                    for it in self.check("--filter=scripts", "--script", script, "--runs=40",
-                                         *options, status=None, **driver))
-                # Fails for under one in a hundred scripts whose rates are equal.
-                self.assertLessEqual(guarded - bare, 2.4 * (guarded + bare) ** 0.5)
+    def test_a_layer_that_makes_a_script_worse(self):
+        layer = next(BUILD.glob("lib*/**/libclguard.so"))
+        self.assertIn("0 worse", self.compare("1-1", layer, 0).stdout)
+        [cached] = (self.folder / "cache").iterdir()
+        written = cached.stat().st_mtime_ns
+        done = self.compare("1-1", f"{BREACH}:{layer}", 1, CLGUARDTEST_BREACH="no-sub-devices")
+        self.assertIn("1 worse", done.stdout)
+        self.assertEqual(len(list((self.folder / "found").iterdir())), 1)
+        self.assertEqual(cached.stat().st_mtime_ns, written)
 
-    def test_pocl(self):
-        self.assert_never_worse("pocl")
-
-    def test_pocl7(self):
-        self.assert_never_worse("pocl7")
-
-    def test_intel(self):
-        self.assert_never_worse("intel")
-
-    def test_intel_gpu(self):
-        self.assert_never_worse("intel-gpu")
-
-    def test_oclgrind(self):
-        self.assert_never_worse("oclgrind")
-
-    def test_rusticl(self):
-        self.assert_never_worse("rusticl")
+    def test_a_layer_that_does_nothing(self):
+        self.assertIn("misses a double release", self.compare("1-1", BREACH, 1).stderr)
 
 
 if __name__ == "__main__":

@@ -197,7 +197,8 @@ int Check(const Options& options) {
   RunAndCompare(options, results);
   AddBacktraces(results, LimitsOf(options));
   if (!options.save.empty())
-    SaveFailures(results, options.Timeout(), options.save);
+    SaveFailures(results, options.Timeout(), options.save,
+                 LimitsOf(options).backtraces);
   results.interrupted = Interrupted();
 
   PrintResults(results);

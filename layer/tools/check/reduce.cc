@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "layer/tools/check/reduction.h"
+#include "layer/tools/host/debugger.h"
 #include "layer/tools/host/json_file.h"
 #include "layer/tools/scripts/c_program.h"
 
@@ -23,7 +24,7 @@ int Reduce(const ReduceOptions& options) {
     device.speed = MeasureSpeed(device, options.ignore_results);
     const Reduction reduction =
         ReduceOn({device, options.with_layer, options.ignore_results,
-                  options.Timeout(), options.runs},
+                  options.Timeout(), HasDebugger(), options.runs},
                  script);
     if (!reduction.fails && Interrupted()) return kInterruptedStatus;
     std::cout << reduction.comment << std::endl;

@@ -7,9 +7,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "layer/tools/check/json.h"
+#include "layer/tools/check/reduction_frames.h"
 #include "layer/tools/check/rows.h"
 #include "layer/tools/check/runs.h"
 #include "layer/tools/check/terminal.h"
+#include "layer/tools/host/debugger.h"
 #include "layer/tools/host/json_file.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/host/temporary_folder.h"
@@ -64,9 +66,27 @@ class Trials {
             setup.timeout, 2 * kPatience + 3 * usual_time_);
       }
     }
-    const auto [verdict, detail] = RunOnce(setup).judgement;
+    const Played played = RunOnce(setup);
+    last_command_ = played.command;
+    last_timeout_ = setup.timeout + row.own_time;
+    const auto& [verdict, detail] = played.judgement;
     if (Interrupted() || !IsFailure(verdict)) return std::nullopt;
     return Symptom(verdict, detail);
+  }
+
+  // Plays the last script again under the debugger, up to `runs` times or until
+  // it has crashed `crashes` times. Returns the top frames of those crashes.
+  std::set<std::string> Trace(int runs, int crashes) const {
+    std::set<std::string> places;
+    for (; runs > 0 && crashes > 0 && !Interrupted(); --runs) {
+      std::string backtraces;
+      RunTrapped(last_command_, last_timeout_, backtraces);
+      if (const std::string top = TopFrames(backtraces); !top.empty()) {
+        places.insert(top);
+        --crashes;
+      }
+    }
+    return places;
   }
 
   // Learns how long a run takes that does not hang.
@@ -102,6 +122,39 @@ class Trials {
   const Bench& bench_;
   const TemporaryFolder folder_;
   std::chrono::nanoseconds usual_time_{};
+  Command last_command_;
+  std::chrono::nanoseconds last_timeout_{};
+};
+
+// Where a script crashes. A race may do so in several places.
+class CrashSite {
+ public:
+  // Of the script that was played last, and failed at this rate.
+  CrashSite(const Trials& trials, FailureRate rate)
+      : trials_(trials),
+        crashes_(rate.failures == rate.runs ? 1 : 3),
+        runs_((crashes_ + 1) * rate.runs / rate.failures),
+        places_(trials.Trace(runs_, crashes_)) {}
+
+  // Whether the script that was played last crashes there too.
+  bool IsReached() const {
+    return places_.empty() ||
+           std::ranges::any_of(
+               trials_.Trace(runs_, crashes_),
+               [&](const std::string& it) { return places_.contains(it); });
+  }
+
+  std::string Describe() const {
+    std::string text;
+    for (const std::string& it : places_) text += "\nIn " + Printable(it);
+    return text;
+  }
+
+ private:
+  const Trials& trials_;
+  const int crashes_;
+  const int runs_;
+  const std::set<std::string> places_;
 };
 
 // Verbs that can often stand in for each other count as one.
@@ -118,6 +171,12 @@ std::set<scripts::Verb> VerbsOf(const Script& script) {
       verbs.insert(step.verb);
   }
   return verbs;
+}
+
+// A failure that only the layer has is a fault of its own.
+bool IsLayers(const Results& results, const Cell& cell) {
+  const Cell* bare = results.Find(cell.device, cell.row, false);
+  return cell.layer && bare != nullptr && bare->tally.Failures() == 0;
 }
 
 }  // namespace
@@ -152,11 +211,22 @@ Reduction ReduceOn(const Bench& bench, const Script& script) {
   };
 
   if (IsSlow(symptom)) trials.TimeDevice();
-  for (const Haste haste :
-       {IsSlow(symptom) ? Haste::kHasty : Haste::kPatient, Haste::kPatient}) {
+  std::optional<CrashSite> site;
+  if (bench.traces_crashes && symptom.starts_with(Name(Verdict::kCrash))) {
+    site.emplace(trials, commonest->second);
+  }
+  // The first pass neither waits out a hang nor starts the debugger.
+  for (const bool is_thorough : {false, true}) {
+    const Haste haste =
+        IsSlow(symptom) && !is_thorough ? Haste::kHasty : Haste::kPatient;
+    std::string traced;  // The last script that was seen to crash at the site.
     const Script reduced =
         scripts::Reduce(script, commonest->second, [&](const Script& it) {
-          const bool is_same = trials.Play(it, haste) == symptom;
+          bool is_same = trials.Play(it, haste) == symptom;
+          if (is_same && is_thorough && site && traced != Format(it)) {
+            is_same = site->IsReached();
+            if (is_same) traced = Format(it);
+          }
           return Interrupted() ? scripts::Trial::kStop
                  : is_same     ? scripts::Trial::kSameFailure
                                : scripts::Trial::kOther;
@@ -166,16 +236,20 @@ Reduction ReduceOn(const Bench& bench, const Script& script) {
       return {reduced, absl::StrCat(symptom, ", reduced in part, ", place),
               true};
     }
-    if (rate.failures > 0) return {reduced, describe(rate), true};
+    if (rate.failures > 0 && (!site || is_thorough || site->IsReached())) {
+      return {reduced, describe(rate) + (site ? site->Describe() : ""), true};
+    }
   }
   return {script, "Not reduced: " + describe(commonest->second), true};
 }
 
 void SaveFailures(Results& results, std::chrono::nanoseconds timeout,
-                  const std::string& folder) {
+                  const std::string& folder, bool traces_crashes) {
   std::vector<Cell*> failed;
   for (Cell& cell : results.cells) {
-    if (results.rows[cell.row].IsGenerated() && cell.tally.Failures() > 0) {
+    const Row& row = results.rows[cell.row];
+    if (row.IsGenerated() && cell.tally.Failures() > 0 &&
+        (row.Required() || IsLayers(results, cell))) {
       failed.push_back(&cell);
     }
   }
@@ -192,10 +266,7 @@ void SaveFailures(Results& results, std::chrono::nanoseconds timeout,
     const std::string symptom =
         Symptom(cell->tally.Overall(), cell->Example().detail);
     const std::set<scripts::Verb> verbs = VerbsOf(script);
-    // A failure that only the layer has is a fault of its own.
-    const Cell* bare = results.Find(cell->device, cell->row, false);
-    const bool is_layers =
-        cell->layer && bare != nullptr && bare->tally.Failures() == 0;
+    const bool is_layers = IsLayers(results, *cell);
     std::vector<Fault>& known = faults[cell->device];
     const auto like = std::ranges::find_if(known, [&](const Fault& fault) {
       return fault.symptom == symptom &&
@@ -211,7 +282,8 @@ void SaveFailures(Results& results, std::chrono::nanoseconds timeout,
     const Device& device = results.devices[cell->device];
     const Reduction reduction =
         known.size() < kMostReductions && !Interrupted()
-            ? ReduceOn({device, cell->layer, results.ignore_results, timeout},
+            ? ReduceOn({device, cell->layer, results.ignore_results, timeout,
+                        traces_crashes},
                        script)
             : Reduction{script, absl::StrCat("Not reduced: ", symptom, " ",
                                              std::string(cell->Side()),

@@ -20,7 +20,8 @@ struct Bench {
   bool layer = false;
   bool ignore_results = false;
   std::chrono::nanoseconds timeout{};
-  int most_runs = 50;  // To see the script fail in.
+  bool traces_crashes = false;  // So as to keep their top frames. It needs gdb.
+  int most_runs = 50;           // To see the script fail in.
 };
 
 struct Reduction {
@@ -32,10 +33,11 @@ struct Reduction {
 // After an interrupt, the result is the smallest so far.
 Reduction ReduceOn(const Bench& bench, const scripts::Script& script);
 
-// Reduces the generated scripts that failed, saves them in `folder`, and names
-// the files in their cells. Throws std::runtime_error if it cannot write.
+// Reduces the generated scripts that failed although they are required, or only
+// with the layer, saves them in `folder`, and names the files in their cells.
+// Throws std::runtime_error if it cannot write.
 void SaveFailures(Results& results, std::chrono::nanoseconds timeout,
-                  const std::string& folder);
+                  const std::string& folder, bool traces_crashes);
 
 }  // namespace clguard::tools::check
 

@@ -11,6 +11,7 @@
 #include "layer/tools/check/json.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/scenarios/protocol.h"
+#include "layer/tools/scripts/generator.h"
 #include "layer/tools/scripts/model.h"
 #include "layer/tools/scripts/protocol.h"
 
@@ -57,9 +58,9 @@ Row RowForRequirement(const std::string& text) {
 }
 
 Row RowForGenerated(std::uint32_t seed, std::uint32_t index) {
-  Row row{absl::StrCat(kGeneratedGroup, "-", seed, "-", index),
-          "A random script that breaks no rule", kGeneratedGroup,
-          std::string(Name(scenarios::Standing::kRequired))};
+  Row row = RowForScript(scripts::Generate(seed, index),
+                         scripts::GeneratedName(seed, index));
+  row.group = kGeneratedGroup;
   row.player_arguments = {scripts::kGeneratedFlag, std::to_string(seed),
                           std::to_string(index)};
   row.seed = seed;

@@ -11,7 +11,8 @@ namespace clguard::scripts {
 // In the libexec folder. It takes a script's file, or one of the flags below.
 inline constexpr char kPlayer[] = "clguard-player";
 
-// With a seed and an index: plays that generated script, or prints it.
+// With a seed and an index: plays that generated script, or prints it with its
+// name and the model's verdict.
 inline constexpr char kGeneratedFlag[] = "--generated";
 inline constexpr char kPrintFlag[] = "--print";
 // Prints the value for kSpeedVariable.
@@ -24,6 +25,16 @@ inline constexpr char kSpeedVariable[] = "CLSCENARIO_SPEED";
 // How many milliseconds `poll` and `await` wait, beyond the kernels' own time.
 inline constexpr char kPatienceVariable[] = "CLSCENARIO_PATIENCE";
 inline constexpr std::uint32_t kDefaultPatience = 3000;
+
+// If set, kernel caches stay on for a script that exits with work in flight.
+inline constexpr char kKeepCachesVariable[] = "CLSCENARIO_KEEP_CACHES";
+
+// If set, what is no fault but tells two runs apart goes to stderr, in lines
+// that start with these and end with a script's line number: a call that may
+// fail did, or a read that was in flight at exit had not arrived by its end.
+inline constexpr char kAccountVariable[] = "CLSCENARIO_ACCOUNT";
+inline constexpr char kRefusedPrefix[] = "account: refused ";
+inline constexpr char kLostPrefix[] = "account: lost ";
 
 // The one line that a clean run prints.
 inline constexpr char kPlayedLine[] = "played";

@@ -14,16 +14,18 @@
 
 namespace clguard::scripts {
 
-inline constexpr std::string_view kHeader = "clguard-script 1";
+// Version 1 has fewer verbs and options, and is read by the same rules.
+inline constexpr std::string_view kHeader = "clguard-script 2";
 inline constexpr char kExtension[] = ".script";
 
 inline constexpr std::size_t kMostScriptMib = 16;
 inline constexpr std::size_t kMostSteps = 100'000;
-inline constexpr std::size_t kMostListed = 64;  // Objects in one list.
+inline constexpr std::size_t kMostListed = 256;   // Objects in one list.
+inline constexpr std::size_t kMostRecorded = 64;  // In one command buffer.
 inline constexpr std::uint32_t kMostThreads = 64;
 inline constexpr std::uint64_t kMostMicroseconds = 60'000'000;
 inline constexpr std::uint64_t kMostBytes = std::uint64_t{1} << 40;
-inline constexpr std::uint64_t kMostSide = 65'536;  // Of an image.
+inline constexpr std::uint64_t kMostSide = 65'536;  // Of an image or rectangle.
 // A kernel's memory arguments. It writes to the first and ignores the others.
 inline constexpr std::size_t kArguments = 8;
 
@@ -39,6 +41,7 @@ enum class Kind : std::uint8_t {
   kProgram,
   kKernel,
   kEvent,
+  kCommandBuffer,
   kHandler,  // An exit handler.
 };
 
@@ -66,6 +69,7 @@ enum class Verb : std::uint8_t {
   kProgram,
   kKernel,
   kUserEvent,
+  kCommandBuffer,
   kAtExit,
   // Commands. They name their queue first.
   kLaunch,
@@ -75,6 +79,7 @@ enum class Verb : std::uint8_t {
   kCopy,
   kMap,
   kUnmap,
+  kRun,
   kMarker,
   kBarrier,
   // The rest.
@@ -83,7 +88,10 @@ enum class Verb : std::uint8_t {
   kQuery,
   kBuild,
   kArgument,
+  kRecord,
+  kFinalize,
   kSet,
+  kStatus,
   kCallback,
   kDestructor,
   kFlush,
@@ -106,6 +114,12 @@ constexpr bool IsCommand(Verb verb) {
 enum class Option : std::uint8_t {
   kSize,
   kOffset,
+  kRows,
+  kPitch,
+  kTo,
+  kToPitch,
+  kX,
+  kY,
   kWidth,
   kHeight,
   kUnits,
@@ -113,11 +127,13 @@ enum class Option : std::uint8_t {
   kFlags,
   kValue,
   kMicroseconds,
+  kState,
   kBlocking,
   kNotify,
   kError,
+  kFree,
 };
-inline constexpr std::size_t kOptionCount = 12;
+inline constexpr std::size_t kOptionCount = 20;
 
 struct Step {
   std::uint64_t& operator[](Option option) {

@@ -26,21 +26,37 @@ struct KindSyntax {
 };
 
 constexpr KindSyntax kKindSyntax[] = {
-    {"a device", "d"},  {"a context", "c"}, {"a queue", "q"},
-    {"a buffer", "b"},  {"an image", "i"},  {"a pipe", "pi"},
-    {"a sampler", "s"}, {"SVM", "svm"},     {"a program", "p"},
-    {"a kernel", "k"},  {"an event", "e"},  {"an exit handler", "h"}};
+    {"a device", "d"},       {"a context", "c"}, {"a queue", "q"},
+    {"a buffer", "b"},       {"an image", "i"},  {"a pipe", "pi"},
+    {"a sampler", "s"},      {"SVM", "svm"},     {"a program", "p"},
+    {"a kernel", "k"},       {"an event", "e"},  {"a command buffer", "cb"},
+    {"an exit handler", "h"}};
 
 struct OptionSyntax {
   std::string_view name;
   std::uint64_t most;  // 1 for a switch.
 };
 
-constexpr OptionSyntax kOptionSyntax[kOptionCount] = {
-    {"size", kMostBytes},  {"offset", kMostBytes}, {"width", kMostSide},
-    {"height", kMostSide}, {"units", 65'536},      {"index", kArguments - 1},
-    {"flags", 0xFFFF},     {"value", 0x7FFFFFFF},  {"us", kMostMicroseconds},
-    {"blocking", 1},       {"notify", 1},          {"error", 1}};
+constexpr OptionSyntax kOptionSyntax[kOptionCount] = {{"size", kMostBytes},
+                                                      {"offset", kMostBytes},
+                                                      {"rows", kMostSide},
+                                                      {"pitch", kMostBytes},
+                                                      {"to", kMostBytes},
+                                                      {"to-pitch", kMostBytes},
+                                                      {"x", kMostSide},
+                                                      {"y", kMostSide},
+                                                      {"width", kMostSide},
+                                                      {"height", kMostSide},
+                                                      {"units", 65'536},
+                                                      {"index", kArguments - 1},
+                                                      {"flags", 0xFFFF},
+                                                      {"value", 0x7FFFFFFF},
+                                                      {"us", kMostMicroseconds},
+                                                      {"state", 2},
+                                                      {"blocking", 1},
+                                                      {"notify", 1},
+                                                      {"error", 1},
+                                                      {"free", 1}};
 
 struct VerbSyntax {
   std::string_view name;
@@ -61,20 +77,25 @@ constexpr auto kVerbSyntax = [] {
   constexpr Mask kProgram = MaskOf(Kind::kProgram);
   constexpr Mask kKernel = MaskOf(Kind::kKernel);
   constexpr Mask kEvent = MaskOf(Kind::kEvent);
+  constexpr Mask kRecording = MaskOf(Kind::kCommandBuffer);
   constexpr Mask kLinear = MaskOf(Kind::kBuffer, Kind::kSvm);
   constexpr Mask kData = kLinear | MaskOf(Kind::kImage);
   constexpr Mask kWatched =
       MaskOf(Kind::kContext, Kind::kBuffer, Kind::kImage, Kind::kPipe);
   constexpr Mask kCounted = kWatched | kDevice | kQueue | kProgram | kKernel |
-                            kEvent | MaskOf(Kind::kSampler);
+                            kEvent | kRecording | MaskOf(Kind::kSampler);
   constexpr Mask kStorage = MaskOf(kSize, kFlags);
   constexpr Mask kShape = MaskOf(kWidth, kHeight, kFlags);
+  constexpr Mask kRange = MaskOf(kSize, kOffset);
+  constexpr Mask kRectangle = kRange | MaskOf(kRows, kPitch);
+  constexpr Mask kTransfer =
+      kRectangle | MaskOf(kX, kY, kWidth, kHeight, kBlocking);
   return std::to_array<VerbSyntax>({
       {"sub-device", {kDevice}, 0, 1, MaskOf(kUnits), Kind::kDevice},
       {"context", {kDevice}, 0, kMostListed, 0, Kind::kContext},
       {"queue", {kContext, kDevice}, 1, 2, MaskOf(kFlags), Kind::kQueue},
       {"buffer", {kContext}, 1, 1, kStorage, Kind::kBuffer},
-      {"sub-buffer", {kBuffer}, 1, 1, MaskOf(kSize, kOffset), Kind::kBuffer},
+      {"sub-buffer", {kBuffer}, 1, 1, kRange, Kind::kBuffer},
       {"image", {kContext | kBuffer}, 1, 1, kShape, Kind::kImage},
       {"pipe", {kContext}, 1, 1, 0, Kind::kPipe},
       {"sampler", {kContext}, 1, 1, 0, Kind::kSampler},
@@ -82,14 +103,20 @@ constexpr auto kVerbSyntax = [] {
       {"program", {kContext}, 1, 1, 0, Kind::kProgram},
       {"kernel", {kProgram | kKernel}, 1, 1, 0, Kind::kKernel},
       {"user-event", {kContext}, 1, 1, 0, Kind::kEvent},
+      {"command-buffer", {kQueue}, 1, 1, 0, Kind::kCommandBuffer},
       {"atexit", {}, 0, 0, 0, Kind::kHandler},
       {"launch", {kQueue, kKernel}, 2, 2, MaskOf(kValue, kMicroseconds)},
-      {"write", {kQueue, kData}, 2, 2, MaskOf(kSize, kValue, kBlocking)},
-      {"read", {kQueue, kData}, 2, 2, MaskOf(kSize, kBlocking)},
-      {"fill", {kQueue, kLinear}, 2, 2, MaskOf(kSize, kValue)},
-      {"copy", {kQueue, kBuffer, kBuffer}, 3, 3, MaskOf(kSize)},
-      {"map", {kQueue, kBuffer}, 2, 2, kStorage | MaskOf(kBlocking)},
-      {"unmap", {kQueue, kBuffer}, 2, 2},
+      {"write", {kQueue, kData}, 2, 2, kTransfer | MaskOf(kValue)},
+      {"read", {kQueue, kData}, 2, 2, kTransfer},
+      {"fill", {kQueue, kLinear}, 2, 2, kRange | MaskOf(kValue)},
+      {"copy",
+       {kQueue, kBuffer, kBuffer},
+       3,
+       3,
+       kRectangle | MaskOf(kTo, kToPitch)},
+      {"map", {kQueue, kBuffer}, 2, 2, kRange | MaskOf(kFlags, kBlocking)},
+      {"unmap", {kQueue, kBuffer}, 2, 2, MaskOf(kOffset, kValue)},
+      {"run", {kQueue, kRecording}, 2, 2},
       {"marker", {kQueue}, 1, 1},
       {"barrier", {kQueue}, 1, 1},
       {"retain", {kCounted}, 1, 1},
@@ -97,9 +124,12 @@ constexpr auto kVerbSyntax = [] {
       {"query", {kCounted}, 1, 1},
       {"build", {kProgram}, 1, 1, MaskOf(kNotify)},
       {"arg", {kKernel, kLinear}, 1, 2, MaskOf(kIndex)},
+      {"record", {kRecording, kKernel}, 2, 2, MaskOf(kValue, kMicroseconds)},
+      {"finalize", {kRecording}, 1, 1},
       {"set", {kEvent}, 1, 1, MaskOf(kError)},
-      {"callback", {kEvent}, 1, 1},
-      {"destructor", {kWatched}, 1, 1},
+      {"status", {kEvent}, 1, 1},
+      {"callback", {kEvent}, 1, 1, MaskOf(kState)},
+      {"destructor", {kWatched}, 1, 1, MaskOf(kFree)},
       {"flush", {kQueue}, 1, 1},
       {"finish", {kQueue}, 1, 1},
       {"wait", {kEvent}, 1, kMostListed},
@@ -208,6 +238,7 @@ class Parser {
       words.pop_back();
     }
     ReadCall(words, step);
+    CheckOptions(step);
     CheckPlace(step);
     script_.steps.push_back(std::move(step));
   }
@@ -223,9 +254,9 @@ class Parser {
     if (words[0] != header[0] || words.size() != header.size()) {
       Refuse("a script starts with \"", kHeader, "\", not ", Quoted(words[0]));
     }
-    if (words != header) {
+    if (words != header && words[1] != "1") {
       Refuse("it has version ", Quoted(words[1]),
-             ", and this clguard reads version ", header[1]);
+             ", and this clguard reads versions 1 to ", header[1]);
     }
     has_header_ = true;
   }
@@ -262,7 +293,11 @@ class Parser {
     for (; word != words.end(); ++word) {
       const std::size_t equals = word->find('=');
       const std::string_view key = word->substr(0, equals);
-      if (equals == word->npos && OptionNamed(key, *syntax) == nullptr) {
+      // An object may have the name of an option.
+      const bool fills_gap =
+          step.operands.size() < syntax->fewest && objects_.contains(key);
+      if (equals == word->npos &&
+          (fills_gap || OptionNamed(key, *syntax) == nullptr)) {
         AddOperand(*word, *syntax, step);
         continue;
       }
@@ -343,6 +378,32 @@ class Parser {
     return object;
   }
 
+  void CheckOptions(const Step& step) {
+    using enum Option;
+    const auto refuse = [&](Mask options) {
+      for (std::size_t i = 0; i < kOptionCount; ++i) {
+        if ((options & MaskOf(i)) == 0 || step.options[i] == 0) continue;
+        Refuse(kOptionSyntax[i].name, " is not for ",
+               Nouns(MaskOf(step.operands.back().kind)));
+      }
+    };
+    if (step.verb == Verb::kRead || step.verb == Verb::kWrite) {
+      const Kind kind = step.operands.back().kind;
+      refuse(kind == Kind::kImage ? MaskOf(kOffset)
+                                  : MaskOf(kX, kY, kWidth, kHeight));
+      if (kind != Kind::kBuffer) refuse(MaskOf(kRows, kPitch));
+    }
+    if (step[kRows] == 0 ? step[kPitch] + step[kToPitch] != 0
+                         : step[kSize] == 0) {
+      Refuse("a rectangle needs both size and rows");
+    }
+    if (step.verb == Verb::kRecord &&
+        ++recorded_[step.operands[0].id] > kMostRecorded) {
+      Refuse("a command buffer may have ", std::to_string(kMostRecorded),
+             " launches");
+    }
+  }
+
   void CheckPlace(const Step& step) {
     const Verb verb = step.verb;
     const std::string_view name = SyntaxOf(verb).name;
@@ -372,6 +433,7 @@ class Parser {
   bool has_header_ = false;
   std::unordered_map<std::string_view, Object> objects_ = {
       {kRootName, kRootDevice}};
+  std::unordered_map<std::uint32_t, std::size_t> recorded_;
   std::optional<std::uint32_t> exiting_thread_;
   std::uint32_t last_handler_ = UINT32_MAX;
 };

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "layer/tools/scripts/model.h"
+#include "layer/tools/scripts/player/command_buffers.h"
 #include "layer/tools/scripts/protocol.h"
 
 namespace clguard::scripts {
@@ -38,6 +39,8 @@ class Calls {
   void Open();
   void Play(StepIndex index);
   void NoteEnding() { is_ending_ = true; }
+  // Call it from the last exit handler. See kAccountVariable.
+  void AccountForAbandoned() const;
 
   // Whether the driver is known to break when two threads are inside it.
   [[nodiscard]] bool needs_turns() const { return needs_turns_; }
@@ -48,6 +51,7 @@ class Calls {
  private:
   struct Live {
     void* handle = nullptr;  // Null if the call that makes it has failed.
+    void* array = nullptr;   // That a destructor callback frees.
     std::atomic<std::uint32_t> callbacks_set = 0;
     std::atomic<std::uint32_t> callbacks_run = 0;
   };
@@ -66,28 +70,46 @@ class Calls {
   Handle Get(Object object) const {
     return static_cast<Handle>(objects_[object.id].handle);
   }
-  [[noreturn]] void Stop(StepIndex index, int status,
-                         const std::string& what) const;
-  void* HostMemory(StepIndex index, std::uint64_t bytes);
-  void Verify(StepIndex index) const;
 
+  // calls.cc
+  void* HostMemory(StepIndex index, std::uint64_t bytes);
+  cl_int Call(StepIndex index);
+  cl_int Count(Object object, bool retains) const;
+  cl_int Query(StepIndex index);
+  template <class Condition>
+  void Await(StepIndex index, const char* otherwise, Condition condition) const;
+
+  // create.cc
+  void* HostArray(StepIndex index);
   void* Create(StepIndex index, cl_int& error);
   void* CreateSubDevice(StepIndex index, cl_int& error);
   void* CreateImage(StepIndex index, cl_int& error);
   void* CreateKernel(const Step& step, cl_int& error);
+
+  // enqueue.cc
+  cl_kernel PreparedKernel(StepIndex index) const;
+  cl_int Record(StepIndex index) const;
   cl_int Enqueue(StepIndex index);
-  cl_int Call(StepIndex index);
-  cl_int Count(Object object, bool retains) const;
-  cl_int Query(StepIndex index);
+
+  // checks.cc
+  [[noreturn]] void Stop(StepIndex index, int status,
+                         const std::string& what) const;
+  // A wrong program is promised nothing.
+  void Check(StepIndex index, bool holds, const char* otherwise) const;
+  void Account(const char* prefix, StepIndex index) const;
+  bool HasArrived(StepIndex read) const;
+  void Verify(StepIndex read) const;
+  void VerifyUntouched(StepIndex read) const;
+  void VerifyStatus(StepIndex index, cl_int status) const;
   void* Expect(StepIndex index);
   cl_int Expected(StepIndex index, cl_int status);
-  void OnCallback(Slot& slot);
-  template <class Condition>
-  void Await(StepIndex index, const char* otherwise, Condition condition) const;
+  void OnCallback(Slot& slot, cl_int status);
 
   const Script& script_;
   const Model& model_;
   Pace pace_;
+  const bool accounts_;
+  CommandBufferCalls command_buffers_;
   bool needs_turns_ = false;
   double kernel_milliseconds_ = 0;
   std::vector<Live> objects_;

@@ -35,25 +35,27 @@ int Main(const std::vector<std::string>& words) {
   const char* const given = std::getenv(kPatienceVariable);
   const std::uint32_t patience =
       given != nullptr ? ToNumber(given) : kDefaultPatience;
-  const bool is_abrupt = words.size() == 4 && words[3] == "abrupt";
   if (words == std::vector<std::string>{kSpeedFlag}) {
     scenarios::Say(std::to_string(Measure()).c_str());
     std::_Exit(0);
   } else if (words.size() == 1 && !words[0].starts_with("--")) {
     Play(Load(words[0]), patience, Speed);
-  } else if ((words.size() == 3 || is_abrupt) &&
+  } else if (words.size() == 3 &&
              (words[0] == kGeneratedFlag || words[0] == kPrintFlag)) {
-    const Script script =
-        Generate(ToNumber(words[1]), ToNumber(words[2]),
-                 is_abrupt ? Manner::kAbrupt : Manner::kLawful);
+    const std::uint32_t seed = ToNumber(words[1]);
+    const std::uint32_t index = ToNumber(words[2]);
+    const Script script = Generate(seed, index);
     if (words[0] == kPrintFlag) {
-      std::fputs(Format(script).c_str(), stdout);
+      const std::string comment =
+          GeneratedName(seed, index) + ": " +
+          std::string(Name(Analyse(script).breach().standing));
+      std::fputs(Format(script, comment).c_str(), stdout);
     } else {
       Play(script, patience, Speed);
     }
   } else {
-    std::fprintf(stderr, "usage: %s FILE | %s | {%s|%s} SEED INDEX [abrupt]\n",
-                 kPlayer, kSpeedFlag, kGeneratedFlag, kPrintFlag);
+    std::fprintf(stderr, "usage: %s FILE | %s | {%s|%s} SEED INDEX\n", kPlayer,
+                 kSpeedFlag, kGeneratedFlag, kPrintFlag);
     return kUsageError;
   }
   return 0;

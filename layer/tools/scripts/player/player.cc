@@ -27,7 +27,8 @@ class Player {
   }
 
   std::vector<Answer> Run() {
-    if (std::ranges::count(script_.steps, Verb::kExit, &Step::verb) != 0) {
+    if (std::ranges::count(script_.steps, Verb::kExit, &Step::verb) != 0 ||
+        model_.exits_busy()) {
       AtExit(kRootDevice);  // Like the destructor of a global.
     }
     calls_.Open();
@@ -144,6 +145,7 @@ class Player {
   void OnExitHandler() {
     const std::optional<Object> handler = handlers_.back();
     handlers_.pop_back();
+    if (handler == kRootDevice) calls_.AccountForAbandoned();
     if (exiting_ == nullptr) return;
     if (!handler) Publish(turn_, exit_step_ + 1);
     Follow(*exiting_, handler);
@@ -162,7 +164,7 @@ class Player {
   // Memory is measured from after a warm-up, which fills pools and caches. A
   // leak then shows in both stretches, and a heap's one-off growth does not.
   void Repeat() {
-    const long threads = scenarios::CurrentUsage().threads;
+    const std::int64_t threads = scenarios::CurrentUsage().threads;
     const auto stretch = [&](std::uint32_t cycles) {
       constexpr std::uint32_t kFewest = 20;
       const double deadline = scenarios::NowInMilliseconds() + 1000;
@@ -177,14 +179,14 @@ class Player {
     const scenarios::Usage warm = stretch(script_.repeat / 5);
     const scenarios::Usage middle = stretch(script_.repeat * 2 / 5);
     const scenarios::Usage last = stretch(script_.repeat * 2 / 5);
-    std::fprintf(stderr, "KiB: %ld, %ld, %ld; threads: %ld, %ld\n",
-                 warm.resident_kib, middle.resident_kib, last.resident_kib,
-                 threads, last.threads);
-    scenarios::Expect(
-        last.threads - threads <=
-            kMostAddedThreads +
-                static_cast<long>(std::thread::hardware_concurrency()),
-        "the number of threads grows");
+    using Long = long long;
+    std::fprintf(stderr, "KiB: %lld, %lld, %lld; threads: %lld, %lld\n",
+                 Long{warm.resident_kib}, Long{middle.resident_kib},
+                 Long{last.resident_kib}, Long{threads}, Long{last.threads});
+    scenarios::Expect(last.threads - threads <=
+                          kMostAddedThreads +
+                              std::int64_t{std::thread::hardware_concurrency()},
+                      "the number of threads grows");
     scenarios::Expect(
         std::min(middle.resident_kib - warm.resident_kib,
                  last.resident_kib - middle.resident_kib) < kMostGrowthKib,
@@ -214,9 +216,11 @@ std::vector<Answer> Play(Script script, std::uint32_t patience,
                          std::uint32_t (*measure)()) {
   Model model = Analyse(script);
   // Otherwise whether exit meets the compiler would depend on earlier runs.
-  if (model.exits_busy()) scenarios::DisableKernelCaches();
+  if (model.exits_busy() && std::getenv(kKeepCachesVariable) == nullptr) {
+    scenarios::DisableKernelCaches();
+  }
   const bool takes_time = std::ranges::any_of(script.steps, [](const Step& it) {
-    return it.verb == Verb::kLaunch && it[Option::kMicroseconds] != 0;
+    return it.verb != Verb::kSleep && it[Option::kMicroseconds] != 0;
   });
   const Pace pace{takes_time ? measure() : 0, patience};
   return (new Player(std::move(script), std::move(model), pace))->Run();

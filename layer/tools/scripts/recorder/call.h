@@ -67,7 +67,8 @@ class Call {
   void Then(std::function<void()> work) { then_ = std::move(work); }
   // Runs outside the lock, before the call.
   void First(std::function<void()> work) { first_ = std::move(work); }
-  // In `Then`: the script's object for what the call has returned.
+  // In `Then`: what the call has returned, and the script's object for it.
+  std::uint64_t returned() const { return result_.bits; }
   Known* Result() const { return state().Find(result_.bits); }
 
  private:

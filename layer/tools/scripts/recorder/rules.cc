@@ -12,8 +12,6 @@
 namespace clguard::scripts {
 namespace {
 
-constexpr std::initializer_list<Kind> kMemory = {Kind::kBuffer, Kind::kImage,
-                                                 Kind::kPipe};
 constexpr cl_mem_flags kMemoryFlags = 0x3BF;  // Those of OpenCL 1.2.
 constexpr cl_command_queue_properties kQueueFlags =
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE;
@@ -191,16 +189,21 @@ void CreateSubBuffer(Call& call) {
       Like(Kind::kBuffer, region->size, parent->root));
 }
 
+Known LikeImage(std::uint64_t width, std::uint64_t height) {
+  Known image = Like(Kind::kImage);
+  image.sides = {std::clamp<std::uint64_t>(width, 1, kLargestSide),
+                 std::clamp<std::uint64_t>(height, 1, kLargestSide)};
+  return image;
+}
+
 void MakeImage(Call& call, cl_mem_flags flags, std::uint64_t width,
                std::uint64_t height) {
-  MakeChild(
-      call,
-      With({Verb::kImage},
-           {{Option::kFlags, flags & kMemoryFlags},
-            {Option::kWidth, std::clamp<std::uint64_t>(width, 1, kLargestSide)},
-            {Option::kHeight,
-             std::clamp<std::uint64_t>(height, 1, kLargestSide)}}),
-      Like(Kind::kImage));
+  const Known image = LikeImage(width, height);
+  MakeChild(call,
+            With({Verb::kImage}, {{Option::kFlags, flags & kMemoryFlags},
+                                  {Option::kWidth, image.sides[0]},
+                                  {Option::kHeight, image.sides[1]}}),
+            image);
 }
 
 template <std::size_t kFlags>
@@ -213,10 +216,13 @@ void CreateImage(Call& call) {
     return MakeImage(call, call[kFlags], shape->image_width,
                      shape->image_height);
   }
-  const std::uint64_t width = std::min<std::uint64_t>(
-      {shape->image_width, parent->bytes / sizeof(cl_uint), kLargestSide});
-  call.Make(With({Verb::kImage, {parent->object}}, {{Option::kWidth, width}}),
-            Like(Kind::kImage));
+  const Known image =
+      LikeImage(std::min<std::uint64_t>(shape->image_width,
+                                        parent->bytes / sizeof(cl_uint)),
+                1);
+  call.Make(With({Verb::kImage, {parent->object}},
+                 {{Option::kWidth, image.sides[0]}}),
+            image);
 }
 
 void CreateOldImage(Call& call) { MakeImage(call, call[1], call[3], call[4]); }
@@ -379,57 +385,110 @@ void Launch(Call& call) {
                     {{Option::kMicroseconds, kernel->microseconds}}));
 }
 
-// Transfers. Each is replayed at the start of its object.
+// Transfers.
 
-void Transfer(Call& call, Verb verb, const Known* memory, std::uint64_t bytes,
-              bool blocks) {
-  if (memory == nullptr || memory->object.kind == Kind::kPipe) {
-    return SkipCommand(call);
-  }
-  const bool is_part = bytes < memory->bytes;
-  call.Enqueue(With(
-      {verb, {memory->object}},
-      {{Option::kSize, is_part ? bytes : 0}, {Option::kBlocking, blocks}}));
+// Where a command works in a buffer or in SVM.
+struct Span {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;  // Of each row.
+  std::uint64_t rows = 0;   // 0 unless it is a rectangle.
+  std::uint64_t pitch = 0;
+};
+
+// The slice pitch follows the row pitch. Of slices that do not follow on from
+// each other, only the first is replayed.
+Span Rectangle(const Call& call, std::size_t origin_at, std::size_t pitch_at) {
+  const std::size_t* const origin = call.Pointer<std::size_t>(origin_at);
+  const std::size_t* const region = call.Pointer<std::size_t>(5);
+  if (origin == nullptr || region == nullptr) return {};
+  const std::uint64_t pitch = call[pitch_at] != 0 ? call[pitch_at] : region[0];
+  const std::uint64_t packed = pitch * region[1];
+  const std::uint64_t slice =
+      call[pitch_at + 1] != 0 ? call[pitch_at + 1] : packed;
+  const std::uint64_t rows = region[1] * (slice == packed ? region[2] : 1);
+  return {origin[2] * slice + origin[1] * pitch + origin[0], region[0],
+          std::clamp<std::uint64_t>(rows, 1, kMostSide), pitch};
 }
 
-std::uint64_t Volume(const Call& call, std::size_t position) {
-  const std::size_t* const region = call.Pointer<std::size_t>(position);
-  return region != nullptr ? region[0] * region[1] * region[2] : 0;
+void Transfer(Call& call, Step step, const Known* memory, const Span& span) {
+  if (memory == nullptr || span.bytes == 0) return SkipCommand(call);
+  const bool takes_rest =
+      span.rows == 0 && span.offset + span.bytes == memory->bytes;
+  step.operands.insert(step.operands.begin(), memory->object);
+  call.Enqueue(With(step, {{Option::kOffset, span.offset},
+                           {Option::kSize, takes_rest ? 0 : span.bytes},
+                           {Option::kRows, span.rows},
+                           {Option::kPitch, span.pitch}}));
+}
+
+Step Blocking(Verb verb, std::uint64_t blocks) {
+  return With({verb}, {{Option::kBlocking, blocks != 0}});
 }
 
 template <Verb kVerb>
 void TransferBuffer(Call& call) {
-  Transfer(call, kVerb, call.At(1, kMemory), call[4], call[2] != 0);
+  Transfer(call, Blocking(kVerb, call[2]), call.At(1, {Kind::kBuffer}),
+           {call[3], call[4]});
 }
 
 template <Verb kVerb>
 void TransferRectangle(Call& call) {
-  Transfer(call, kVerb, call.At(1, kMemory), Volume(call, 5), call[2] != 0);
+  Transfer(call, Blocking(kVerb, call[2]), call.At(1, {Kind::kBuffer}),
+           Rectangle(call, 3, 6));
 }
 
-template <Verb kVerb>
-void TransferImage(Call& call) {
-  Transfer(call, kVerb, call.At(1, kMemory), 0, call[2] != 0);
+void TransferSvm(Call& call, const Step& step, std::uint64_t pointer,
+                 std::uint64_t bytes) {
+  const Known* const svm = call.state().FindSvm(pointer);
+  Transfer(call, step, svm,
+           {svm != nullptr ? pointer - svm->handle : 0, bytes});
 }
 
-void Copy(Call& call, std::uint64_t bytes) {
-  const Known* const source = call.At(1, {Kind::kBuffer});
-  const Known* const target = call.At(2, {Kind::kBuffer});
-  if (source == nullptr || target == nullptr || source->root == target->root ||
-      bytes > std::min(source->bytes, target->bytes)) {
+// The script's image is flat and may be smaller, so the region is cut to fit.
+void TransferImage(Call& call, Verb verb, std::size_t origin_at) {
+  const Known* const image = call.At(1, {Kind::kImage});
+  const std::size_t* const origin = call.Pointer<std::size_t>(origin_at);
+  const std::size_t* const region = call.Pointer<std::size_t>(origin_at + 1);
+  if (image == nullptr || origin == nullptr || region == nullptr) {
     return SkipCommand(call);
   }
-  call.Enqueue(With({Verb::kCopy, {source->object, target->object}},
-                    {{Option::kSize, bytes}}));
+  Step step = Blocking(verb, call[2]);
+  step.operands = {image->object};
+  const auto cut = [&](std::size_t axis, Option start, Option extent) {
+    const std::uint64_t side = image->sides[axis];
+    step[start] = std::min<std::uint64_t>(origin[axis], side - 1);
+    step[extent] = region[axis] < side - step[start] ? region[axis] : 0;
+  };
+  cut(0, Option::kX, Option::kWidth);
+  cut(1, Option::kY, Option::kHeight);
+  call.Enqueue(step);
+}
+
+void Copy(Call& call, Span from, const Span& to) {
+  const Known* const source = call.At(1, {Kind::kBuffer});
+  const Known* const target = call.At(2, {Kind::kBuffer});
+  // The model takes rectangles whose rows interleave to overlap.
+  if (source == nullptr || target == nullptr || to.bytes == 0 ||
+      (from.rows != 0 && source->root == target->root)) {
+    return SkipCommand(call);
+  }
+  from.rows = std::min(from.rows, to.rows);
+  Transfer(call,
+           With({Verb::kCopy, {target->object}},
+                {{Option::kTo, to.offset}, {Option::kToPitch, to.pitch}}),
+           source, from);
 }
 
 void MapBuffer(Call& call) {
-  const Known* const buffer = call.At(1, {Kind::kBuffer});
-  if (buffer == nullptr) return SkipCommand(call);
-  call.Enqueue(With({Verb::kMap, {buffer->object}},
-                    {{Option::kBlocking, call[2] != 0},
-                     {Option::kFlags, call[3] & 7},
-                     {Option::kSize, call[5] < buffer->bytes ? call[5] : 0}}));
+  const cl_map_flags flags = call[3] & 7;
+  Transfer(call, With(Blocking(Verb::kMap, call[2]), {{Option::kFlags, flags}}),
+           call.At(1, {Kind::kBuffer}), {call[4], call[5]});
+  call.Then([&call, flags] {
+    if (Known* buffer = call.At(1, {Kind::kBuffer})) {
+      buffer->mappings.insert(
+          {call.returned(), {call[4], flags > CL_MAP_READ}});
+    }
+  });
 }
 
 // Another kind's map is replayed as a transfer, and its unmap as a marker.
@@ -437,17 +496,30 @@ Verb MapAsTransfer(cl_map_flags flags) {
   return (flags & CL_MAP_READ) != 0 ? Verb::kRead : Verb::kWrite;
 }
 
+// What is mapped for writing gets a made-up value, which later reads must find.
 void Unmap(Call& call) {
-  const Known* const buffer = call.At(1, {Kind::kBuffer});
-  call.Enqueue(buffer != nullptr ? Step{Verb::kUnmap, {buffer->object}}
-                                 : Step{Verb::kMarker});
+  Known* const buffer = call.At(1, {Kind::kBuffer});
+  if (buffer == nullptr) return call.Enqueue({Verb::kMarker});
+  Step step{Verb::kUnmap, {buffer->object}};
+  if (const auto [first, end] = buffer->mappings.equal_range(call[2]);
+      first != end) {
+    const Known::Mapping& newest = std::prev(end)->second;
+    step[Option::kOffset] = newest.offset;
+    if (newest.writes)
+      step[Option::kValue] = ++call.state().written_maps % 999 + 1;
+    call.Then([&call] {
+      Known* const mapped = call.At(1, {Kind::kBuffer});
+      if (mapped == nullptr || !mapped->mappings.contains(call[2])) return;
+      mapped->mappings.erase(std::prev(mapped->mappings.upper_bound(call[2])));
+    });
+  }
+  call.Enqueue(step);
 }
 
 void CopySvm(Call& call) {
-  const Known* const target = call.state().FindSvm(call[2]);
-  Transfer(call, target != nullptr ? Verb::kWrite : Verb::kRead,
-           target != nullptr ? target : call.state().FindSvm(call[3]), call[4],
-           call[1] != 0);
+  const bool writes = call.state().FindSvm(call[2]) != nullptr;
+  TransferSvm(call, Blocking(writes ? Verb::kWrite : Verb::kRead, call[1]),
+              call[writes ? 2 : 3], call[4]);
 }
 
 // Waits and callbacks.
@@ -575,33 +647,35 @@ constexpr NamedRule kRules[] = {
     {"clEnqueueWriteBufferRect", TransferRectangle<Verb::kWrite>},
     {"clEnqueueReadBuffer", TransferBuffer<Verb::kRead>},
     {"clEnqueueWriteBuffer", TransferBuffer<Verb::kWrite>},
-    {"clEnqueueReadImage", TransferImage<Verb::kRead>},
-    {"clEnqueueWriteImage", TransferImage<Verb::kWrite>},
+    {"clEnqueueReadImage",
+     [](Call& call) { TransferImage(call, Verb::kRead, 3); }},
+    {"clEnqueueWriteImage",
+     [](Call& call) { TransferImage(call, Verb::kWrite, 3); }},
     {"clEnqueueFillBuffer",
      [](Call& call) {
-       Transfer(call, Verb::kFill, call.At(1, {Kind::kBuffer}), call[5], false);
+       Transfer(call, {Verb::kFill}, call.At(1, {Kind::kBuffer}),
+                {call[4], call[5]});
      }},
     {"clEnqueueCopyBufferToImage", SkipCommand},
     {"clEnqueueCopyBufferRect",
-     [](Call& call) { Copy(call, Volume(call, 5)); }},
-    {"clEnqueueCopyBuffer", [](Call& call) { Copy(call, call[5]); }},
+     [](Call& call) {
+       Copy(call, Rectangle(call, 3, 6), Rectangle(call, 4, 8));
+     }},
+    {"clEnqueueCopyBuffer",
+     [](Call& call) {
+       Copy(call, {call[3], call[5]}, {call[4], call[5]});
+     }},
     {"clEnqueueMapBuffer", MapBuffer},
     {"clEnqueueMapImage",
-     [](Call& call) {
-       Transfer(call, MapAsTransfer(call[3]), call.At(1, kMemory), 0,
-                call[2] != 0);
-     }},
+     [](Call& call) { TransferImage(call, MapAsTransfer(call[3]), 4); }},
     {"clEnqueueUnmapMemObject", Unmap},
     {"clEnqueueSVMMemcpy", CopySvm},
     {"clEnqueueSVMMemFill",
-     [](Call& call) {
-       Transfer(call, Verb::kFill, call.state().FindSvm(call[1]), call[4],
-                false);
-     }},
+     [](Call& call) { TransferSvm(call, {Verb::kFill}, call[1], call[4]); }},
     {"clEnqueueSVMMap",
      [](Call& call) {
-       Transfer(call, MapAsTransfer(call[2]), call.state().FindSvm(call[3]),
-                call[4], call[1] != 0);
+       TransferSvm(call, Blocking(MapAsTransfer(call[2]), call[1]), call[3],
+                   call[4]);
      }},
     {"clEnqueueSVMUnmap", Fence<Verb::kMarker>},
     {"clEnqueueMarker", Fence<Verb::kMarker>},

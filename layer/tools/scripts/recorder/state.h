@@ -6,6 +6,7 @@
 
 #include <CL/cl.h>
 
+#include <array>
 #include <functional>
 #include <map>
 #include <set>
@@ -26,6 +27,14 @@ struct Known {
   bool has_callback = false;
   // A program that is being built, or an event whose end was not recorded.
   bool is_pending = false;
+
+  std::array<std::uint64_t, 2> sides = {1, 1};  // An image's, in the script.
+  // A buffer's, by the pointer that the program got.
+  struct Mapping {
+    std::uint64_t offset;
+    bool writes;
+  };
+  std::multimap<std::uint64_t, Mapping> mappings = {};
 
   // A kernel's. Each memory argument gets the next index of the stand-in's.
   struct Argument {
@@ -56,6 +65,7 @@ struct RecorderState {
   Timeline timeline;
   std::map<std::uint64_t, Known> known;  // By handle.
   std::set<std::uint32_t> unflushed;     // Queues.
+  std::uint32_t written_maps = 0;
 
   struct Launch {
     std::uint64_t kernel;

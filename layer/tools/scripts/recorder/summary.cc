@@ -47,8 +47,12 @@ void Follow(Step step, Traces& traces) {
       trace.setup = {step};
       break;
     case Verb::kUnmap: {
-      const auto map = std::ranges::find(trace.setup, Verb::kMap, &Step::verb);
-      if (map != trace.setup.end()) trace.setup.erase(map);
+      const auto map = std::find_if(
+          trace.setup.rbegin(), trace.setup.rend(), [&](const Step& it) {
+            return it.verb == Verb::kMap &&
+                   it[Option::kOffset] == step[Option::kOffset];
+          });
+      if (map != trace.setup.rend()) trace.setup.erase(std::prev(map.base()));
       break;
     }
     case Verb::kMap:
