@@ -118,6 +118,10 @@ class Bench:
         result = Result(script, self.bare(script), self.play(script, guarded=True))
         if complaint(script, result.guarded, result.bare) or silent_loss(result.guarded):
             self.confirm(result)
+        elif result.guarded.verdict == "clean" and result.guarded.lost:
+            # The layer may have had to give up. A person must judge whether it says so.
+            result.fault = (f"lost: the read in line {result.guarded.lost[0]} never arrived, "
+                            f"and the layer says: {'; '.join(result.guarded.findings)}")
         return result
 
     def confirm(self, result: Result) -> None:
@@ -176,7 +180,7 @@ def summarise(results: list[Result]) -> None:
     faults = Counter(it.fault.partition(":")[0] for it in results if it.is_confirmed)
     print(f"{faults['worse']} worse with the layer, {faults['finding']} required with a finding, "
           f"{faults['lost']} lose work silently; "
-          f"{sum(bool(it.fault) and not it.is_confirmed for it in results)} not confirmed")
+          f"{sum(bool(it.fault) and not it.is_confirmed for it in results)} notes")
 
 
 def main() -> int:
@@ -207,7 +211,7 @@ def main() -> int:
             save.mkdir(parents=True, exist_ok=True)
             file = save / f"{result.script.name}-{options.driver}.script"
             file.write_text(f"{result.script.text}# {result.fault!r}\n")
-            print(f"{'FAILED' if result.is_confirmed else 'not confirmed'} {file}: {result.fault}",
+            print(f"{'FAILED' if result.is_confirmed else 'note'} {file}: {result.fault}",
                   flush=True)
         return result
 

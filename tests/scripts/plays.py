@@ -97,5 +97,4 @@ def play(player: Path, script: str, environment: dict[str, str], limits: Limits)
         verdict, detail = "wrong result", f"exit status {status}: {printed[-200:]!r}"
     refused, lost = ([int(line) for line in re.findall(rf"account: {what} (\d+)", printed)]
                      for what in ("refused", "lost"))
-    return Play(verdict, detail, refused, lost,
-                [f"{it['kind']}: {it['message']}" for it in findings], cpu_seconds)
+    return Play(verdict, detail, refused, lost, [it["message"] for it in findings], cpu_seconds)
