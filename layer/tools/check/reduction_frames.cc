@@ -40,9 +40,13 @@ std::string NameOfFrame(absl::string_view frame) {
 
 std::string TopFrames(const std::string& backtraces) {
   constexpr int kFrames = 3;
-  const std::size_t handler = backtraces.find("<signal handler called>");
-  if (handler == backtraces.npos) return "";
-  std::istringstream lines(backtraces.substr(handler));
+  constexpr char kHandler[] = "<signal handler called>";
+  const std::size_t trap = backtraces.find(kHandler);
+  if (trap == backtraces.npos) return "";
+  // A handler of the driver's may have raised the signal again.
+  const std::size_t first =
+      backtraces.rfind(kHandler, backtraces.find("\nThread ", trap));
+  std::istringstream lines(backtraces.substr(first));
   std::string frame;
   std::getline(lines, frame);
   std::string top;

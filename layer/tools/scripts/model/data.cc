@@ -133,6 +133,16 @@ void Model::Copy(const Step& step) {
             "the copy overlaps itself");
     Require(step[Option::kRows] == 0 || (source.pitch == target.pitch),
             "a copy within a buffer has two pitches");
+    // The test for overlap that OpenCL 1.2 prints adds a row and a slice.
+    const auto padded = [](const Region& it, std::uint64_t by) {
+      return Region{it.offset + by, it.row_bytes, 2 * it.rows + 1, it.pitch};
+    };
+    if (step[Option::kRows] != 0 &&
+        padded(source, from.offset).Overlaps(padded(target, to.offset))) {
+      Prefer(false, "the rectangles of a copy lie close enough to be refused");
+      note().may_fail = true;
+      is_determined_ = false;
+    }
   }
   Store(to.self, target, Load(from.self, source));
 }
