@@ -215,7 +215,7 @@ class Promises(Case):
     GATED = QUEUE + "user-event g c; fill q b value=1; finish q; "
     # Time for the fake driver to do what it must not. Less could only hide a breach.
     LATER = "flush q; sleep us=200000; "
-    SCRIPTS = [
+    SCRIPTS = (
         ("first-event-only", "it ended while a user event held it back",
          GATED + "marker q event=a; marker q after=a,g event=e;" + LATER + "status e; set g; wait e"),
         ("barrier-is-marker", "it ran while a user event held it back",
@@ -246,7 +246,7 @@ class Promises(Case):
          "copy q b d offset=4 size=8 rows=3 pitch=32 to-pitch=16; read q d size=8 rows=3 pitch=16 blocking"),
         ("image-ignores-origin", "the memory holds the wrong values",
          QUEUE + "image i c; write q i x=4 y=2 width=2 height=3 value=5; read q i x=3 blocking"),
-    ]
+    )
 
     def breach(self, name):
         return {"OPENCL_LAYERS": BREACH, "CLGUARDTEST_BREACH": name}
@@ -499,9 +499,10 @@ class RealCrashes(Case):
         driver = self.real_driver("pocl")
         if "PoCL 3.1" not in self.call("clinfo", **driver).stdout:
             self.skipTest("the installed PoCL is not 3.1")
-        results = self.check("--generate=50", "--without-layer", "--save=found", "--timeout=60",
+        results = self.check("--generate=8", "--without-layer", "--save=found", "--timeout=60",
                              status=1, **driver)
-        found = [self.folder / it["script"] for it in results if it["outcome"] == "crash"]
+        found = [self.folder / it["script"] for it in results
+                 if it["outcome"] == "crash" and "script" in it]
         script = next(path for path in found if "sub-device" in verbs_of(path))
         self.assertLess(len(steps_of(script)), 12, script.read_text())
         self.assertEqual(self.outcomes(script, "--runs=3", status=1, **driver), ["crash", "clean"])

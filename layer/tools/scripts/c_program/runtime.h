@@ -129,10 +129,11 @@ typedef cl_int (*CommandNDRangeKernel)(void*, void*, void*, cl_kernel, cl_uint, 
   return status;
 }
 )"},
-    {"wait_for(",
-     R"(// Steps start in order. `turn` is the next to start, and returned[thread] its
-// last to have returned.
-static atomic_int turn = 1, returned[64];
+    {"returned[",
+     R"(static atomic_int returned[64];  // Each thread's last step to have returned.
+)"},
+    {"wait_for(", R"(// Steps start in order, and this is the next.
+static atomic_int turn = 1;
 static void wait_for(atomic_int* counter, int step) {
   for (int spins = 0; *counter < step; ++spins) {
     if (spins < 100) sched_yield(); else usleep(50);
