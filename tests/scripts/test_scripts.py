@@ -3,8 +3,8 @@
 import json
 import os
 import re
-import signal
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -400,7 +400,7 @@ class Record(Case):
         script = self.record(CLIENT, "compute")
         self.assertEqual((self.done.stdout, self.done.stderr), (self.call(CLIENT, "compute").stdout, ""))
         self.assertEqual([verb for verb in verbs_of(script) if verb != "sleep"],
-                         "context buffer program build kernel queue arg launch read".split()
+                         ["context", "buffer", "program", "build", "kernel", "queue", "arg", "launch", "read"]
                          + ["release"] * 5 + ["exit"])
         self.assertIn("buffer b2 c1 size=64 flags=0x1", steps_of(script))
         self.assertNotRegex(script.read_text(), "answer|global|client")
