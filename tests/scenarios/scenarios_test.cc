@@ -171,6 +171,21 @@ class OnDriver : public testing::TestWithParam<Parameter> {
     return this->GetParam().driver == "fake";
   }
 
+  // A rescue shows nothing unless there was a fault. Every rescue has a case on
+  // the fake driver, where the fault is certain but for races that a busy
+  // machine can let the program win.
+  void ExpectFaultWithoutLayer(const Scenario& scenario) {
+    if (!IsFake()) return;
+    // Only these hang. For any other, a short timeout could pass for a fault.
+    const bool hangs = SpendsTheBudget(scenario);
+    Trial without;
+    for (int i = 0; i < 20 && !IsFailure(without.judgement.verdict); ++i) {
+      without = Try(scenario, driver_, hangs ? 2 : kPatience);
+    }
+    EXPECT_TRUE(IsFailure(without.judgement.verdict))
+        << scenario.name << " needs no rescue: " << without;
+  }
+
   void ExpectRescued(const Scenario& scenario, const Environment& extra = {}) {
     for (int i = 0; i < Repeats() && !this->HasFailure(); ++i) {
       const Trial with = Try(scenario, driver_ + Layer(scenario) + extra);
@@ -315,15 +330,8 @@ using Rescue = OnDriver<Case>;
 
 TEST_P(Rescue, IsCleanWithTheLayer) {
   const Scenario& scenario = Named(GetParam().name);
-  if (IsFake()) {
-    driver_ = driver_ + FakeSettingsFor(scenario.name);
-    // The faults are races, which a busy machine can let the program win.
-    Trial without;
-    for (int i = 0; i < 5 && !IsFailure(without.judgement.verdict); ++i) {
-      without = Try(scenario, driver_, 2);
-    }
-    EXPECT_TRUE(IsFailure(without.judgement.verdict)) << without;
-  }
+  if (IsFake()) driver_ = driver_ + FakeSettingsFor(scenario.name);
+  ExpectFaultWithoutLayer(scenario);
   ExpectRescued(scenario);
 }
 
@@ -337,11 +345,8 @@ using SubDevice = OnDriver<Case>;
 
 TEST_P(SubDevice, OutlivesItsRelease) {
   const Scenario& scenario = Named(GetParam().name);
-  if (IsFake()) {
-    driver_["FAKECL_BUG"] = "child-does-not-keep-parent";
-    const Trial without = Try(scenario, driver_);
-    EXPECT_EQ(without.judgement.verdict, Verdict::kCrash) << without;
-  }
+  if (IsFake()) driver_["FAKECL_BUG"] = "child-does-not-keep-parent";
+  ExpectFaultWithoutLayer(scenario);
   ExpectRescued(scenario);
 }
 
@@ -355,6 +360,7 @@ INSTANTIATE(SubDevice, Cross(kQuickDrivers, kSubDeviceScenarios),
 using Stress = OnDriver<Case>;
 
 TEST_P(Stress, ExitsCleanlyAtAnyMoment) {
+  ExpectFaultWithoutLayer(Named("exit-under-load"));
   const int runs = std::stoi(GetParam().name);
   for (int seed = 1; seed <= runs && !HasFailure(); ++seed) {
     ExpectRescued(Named("exit-under-load"),
@@ -432,8 +438,15 @@ TEST_P(HostMemory, IsCuredAndACorrectProgramIsLeftAlone) {
   for (const char* setting : {"guard", "block"}) {
     EXPECT_EQ(run("reuses-memory-when-done", setting), Kinds());
   }
-  EXPECT_EQ(run("target-freed-small", "guard"), Kinds{"free-in-use"});
-  EXPECT_EQ(run("rectangle-target-deleted", "guard"), Kinds{"free-in-use"});
+  for (const char* name : {"target-freed-small", "rectangle-target-deleted"}) {
+    Scenario faulty = Named(name);
+    faulty.program = program;
+    // jemalloc keeps a large block's pages, so the late write goes unnoticed.
+    if (GetParam().name != "jemalloc" || faulty.name == "target-freed-small") {
+      ExpectFaultWithoutLayer(faulty);
+    }
+    EXPECT_EQ(run(name, "guard"), Kinds{"free-in-use"});
+  }
   EXPECT_EQ(run("target-freed-small", "block"), Kinds());
 }
 
@@ -477,6 +490,7 @@ TEST_P(OtherLayers, WorkAboveAndBelow) {
   const std::string logging = test::LoggingLayerPath();
   const std::string passing = test::PassThroughLayerPath();
   const Scenario& scenario = Named(GetParam().name);
+  if (scenario.group == Group::kExit) ExpectFaultWithoutLayer(scenario);
   for (const auto& [below, above] :
        {std::pair(logging, passing), std::pair(passing, logging)}) {
     const Trial with =
