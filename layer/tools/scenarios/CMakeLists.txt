@@ -48,11 +48,20 @@ add_scenario_part(scenario_exiting scenario_base)
 add_library(scenario_bystander MODULE modules/bystander.cc)
 add_scenario_part(scenario_bystander scenario_base)
 
+add_library(scenario_promises OBJECT)
+foreach(part bench store commands objects ordering visibility statuses failures ownership growth)
+  target_sources(scenario_promises PRIVATE programs/promises/${part}.cc)
+endforeach()
+target_link_libraries(scenario_promises PUBLIC scenario_rig)
+clguard_compile_as_one(scenario_promises)
+# Its time goes to the driver, and optimising would double the time to build it.
+target_compile_options(scenario_promises PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-Og>)
+
 add_executable(clguard-scenario
   programs/devices.cc programs/exit.cc programs/handles.cc programs/host_memory.cc
   programs/lifetime.cc programs/never_worse.cc programs/stress.cc)
 add_scenario_part(clguard-scenario
-  scenario_main scenario_plugin_hosts scenario_library scenario_rig)
+  scenario_main scenario_plugin_hosts scenario_promises scenario_library scenario_rig)
 
 # Does not link OpenCL.
 add_executable(clguard-scenario-bare)

@@ -1,5 +1,7 @@
 #include "layer/tools/scenarios/catalog.h"
 
+#include "layer/tools/scenarios/protocol.h"
+
 namespace clguard::scenarios {
 namespace {
 
@@ -25,6 +27,19 @@ constexpr char kFlush[] = "Flush and Finish";
 constexpr char kValid[] = "Glossary: Valid Object";
 constexpr char kThreads[] = "Multiple Host Threads";
 constexpr char kGlobals[] = "Global Constructors and Destructors";
+constexpr char kExecution[] = "Execution Model";
+constexpr char kHostSide[] = "Host-Side and Device-Side Commands";
+constexpr char kBuffers[] = "Creating Buffer Objects";
+constexpr char kFilling[] = "Filling Buffer Objects";
+constexpr char kMapping[] = "Mapping Buffer Objects";
+constexpr char kMigrating[] = "Migrating Memory Objects";
+constexpr char kEventObjects[] = "Event Objects";
+constexpr char kMarkers[] = "Markers, Barriers and Waiting for Events";
+constexpr char kOutOfOrder[] =
+    "Out-of-Order Execution of Kernels and Memory Object Commands";
+constexpr char kProfiling[] =
+    "Profiling Operations on Memory Objects and Kernels";
+constexpr char kCounting[] = "Glossary: Reference Count";
 
 constexpr char kBare[] = "clguard-scenario-bare";
 constexpr char kEarly[] = "clguard-scenario-early";
@@ -398,6 +413,197 @@ constexpr Scenario kCatalog[] = {
     {"exit-under-load",
      "One of four threads exits at a random moment while three use OpenCL",
      kStress, kImplementationDefined, kThreads, "released"},
+
+    {"commands-wait-for-user-event",
+     "No command runs before the user event in its wait list is set", kOrdering,
+     kRequired, kExecution, kKeptLine},
+    {"commands-wait-for-whole-list",
+     "A command waits for every event in its list, wherever that stands",
+     kOrdering, kRequired, kExecution, kKeptLine},
+    {"commands-wait-for-other-commands",
+     "A command waits for the commands in its list, on any queue, and sees "
+     "their data",
+     kOrdering, kRequired, kExecution, kKeptLine},
+    {"in-order-queue-keeps-order",
+     "On an in-order queue no command overtakes the one before it", kOrdering,
+     kRequired, kOutOfOrder, kKeptLine},
+    {"long-backlog-keeps-order",
+     "3,000 commands behind a user event each run once, in order", kOrdering,
+     kRequired, kOutOfOrder, kKeptLine},
+    {"barrier-holds-later-commands",
+     "On an out-of-order queue no command overtakes a barrier", kOrdering,
+     kRequired, kMarkers, kKeptLine},
+    {"enqueued-wait-holds-later-commands",
+     "On an out-of-order queue no command overtakes clEnqueueWaitForEvents",
+     kOrdering, kRequired, kMarkers, kKeptLine},
+    {"marker-waits-for-earlier-commands",
+     "A marker or barrier with no list ends after every earlier command",
+     kOrdering, kRequired, kMarkers, kKeptLine},
+    {"blocking-reads-wait",
+     "A blocking read or map returns after its command, with the data",
+     kOrdering, kRequired, kTransfers, kKeptLine},
+    {"blocking-writes-wait", "A blocking write returns after its command",
+     kOrdering, kRequired, kTransfers, kKeptLine},
+    {"finish-waits-for-every-command",
+     "clFinish returns after every command of its queue", kOrdering, kRequired,
+     kFlush, kKeptLine},
+    {"wait-waits-for-every-event",
+     "clWaitForEvents flushes, and returns after every event in its list",
+     kOrdering, kRequired, kEvents, kKeptLine},
+    {"every-waiter-is-woken",
+     "One event frees all the commands and threads that wait for it", kOrdering,
+     kRequired, kEvents, kKeptLine},
+
+    {"results-are-there-after-waits",
+     "Each command has given the right data at each of six ways to learn of "
+     "its end",
+     kVisibility, kRequired, kHostSide, kKeptLine},
+    {"long-commands-end-before-waits",
+     "So have large transfers and a slow kernel", kVisibility, kRequired,
+     kHostSide, kKeptLine},
+    {"results-are-there-after-polling",
+     "The data is there when a query gives CL_COMPLETE, as most programs "
+     "assume",
+     kVisibility, kImplementationDefined, kEvents, kKeptLine},
+    {"parameters-are-taken-at-enqueue",
+     "A command keeps the arguments, sizes and pattern that it was enqueued "
+     "with",
+     kVisibility, kRequired, kExecution, kKeptLine},
+    {"kernels-keep-their-own-arguments",
+     "Arguments are copied, last, and belong to one kernel or clone",
+     kVisibility, kRequired, kArguments, kKeptLine},
+    {"host-data-is-copied-in-time",
+     "CL_MEM_COPY_HOST_PTR and blocking writes are done with the source when "
+     "they return",
+     kVisibility, kRequired, kTransfers, kKeptLine},
+    {"maps-show-and-keep-data",
+     "A map shows the latest data and keeps what is written, for each flag and "
+     "kind of memory",
+     kVisibility, kRequired, kMapping, kKeptLine},
+    {"maps-and-kernels-see-each-other",
+     "A kernel sees what was written through a map, and the other way round",
+     kVisibility, kRequired, kUnmapping, kKeptLine},
+    {"several-maps-are-kept-apart",
+     "Each map of one object is counted, and lasts until its own unmap",
+     kVisibility, kRequired, kUnmapping, kKeptLine},
+    {"sub-buffer-shares-its-parents-data",
+     "A buffer and its sub-buffers see each other's writes", kVisibility,
+     kRequired, kBuffers, kKeptLine},
+    {"migration-keeps-data",
+     "A migration to the host or the device keeps the data", kVisibility,
+     kRequired, kMigrating, kKeptLine},
+    {"fills-repeat-their-pattern",
+     "A fill repeats a pattern of any size, from its offset on", kVisibility,
+     kRequired, kFilling, kKeptLine},
+
+    {"events-describe-their-commands",
+     "An event has its command's type, queue and context", kStatuses, kRequired,
+     kEvents, kKeptLine},
+    {"statuses-only-advance",
+     "A flushed command goes from CL_QUEUED to CL_COMPLETE, and never back",
+     kStatuses, kRequired, kEventObjects, kKeptLine},
+    {"blocking-calls-flush", "A blocking call flushes its queue", kStatuses,
+     kRequired, kFlush, kKeptLine},
+    {"user-event-is-set-once",
+     "A user event starts as CL_SUBMITTED, and takes one final status",
+     kStatuses, kRequired, kEvents, kKeptLine},
+    {"callbacks-come-once-when-due",
+     "Each callback of a command comes once, not early, with its event and "
+     "status",
+     kStatuses, kRequired, kEvents, kKeptLine},
+    {"user-event-calls-back", "So does each callback of a user event",
+     kStatuses, kRequired, kEvents, kKeptLine},
+    {"late-callbacks-still-come",
+     "A callback comes although its event was complete when it was set",
+     kStatuses, kRequired, kEvents, kKeptLine},
+    {"racing-callbacks-come-once",
+     "A callback that is set while its command ends comes once", kStatuses,
+     kRequired, kEvents, kKeptLine},
+    {"callbacks-may-enqueue",
+     "A callback may query its event, enqueue, flush and set a user event",
+     kStatuses, kRequired, kEvents, kKeptLine},
+    {"profiling-follows-the-command",
+     "Profiling times exist only for a command that has ended, and are in "
+     "order",
+     kStatuses, kRequired, kProfiling, kKeptLine},
+    {"build-callbacks-come-once",
+     "A build, compile or link calls back once, when its outcome can be seen",
+     kStatuses, kRequired, kBuilding, kKeptLine},
+
+    {"failed-event-ends-its-commands",
+     "A user event that is set to an error ends the commands that wait for it",
+     kFailures, kRequired, kEvents, kKeptLine},
+    {"failure-passes-down-wait-lists",
+     "A command does not run after one in its wait list has failed", kFailures,
+     kRequired, kEventObjects, kKeptLine},
+    {"failed-event-stays-failed",
+     "A command does not run if its wait list held a failed event from the "
+     "start",
+     kFailures, kRequired, kEventObjects, kKeptLine},
+    {"failed-commands-call-back",
+     "A failed command or user event calls back once, with an error", kFailures,
+     kRequired, kEvents, kKeptLine},
+    {"failed-event-fails-waits",
+     "clWaitForEvents gives an error if any of its events has failed",
+     kFailures, kRequired, kEvents, kKeptLine},
+    {"failed-event-fails-blocking-calls",
+     "A blocking call gives an error if an event in its wait list fails",
+     kFailures, kRequired, kTransfers, kKeptLine},
+    {"refused-commands-leave-nothing",
+     "A command with an event of another context is refused, does not run and "
+     "keeps no object",
+     kFailures, kRequired, kTransfers, kKeptLine},
+
+    {"retains-and-releases-are-counted",
+     "Each kind of object counts its references, and goes with the last",
+     kOwnership, kRequired, kCounting, kKeptLine},
+    {"queries-do-not-retain",
+     "A query gives the right object, and no reference to it", kOwnership,
+     kRequired, kCounting, kKeptLine},
+    {"every-memory-object-calls-back",
+     "Destructor callbacks of each kind of memory come once, in reverse order",
+     kOwnership, kRequired, kMemory, kKeptLine},
+    {"buffer-goes-with-last-sub-buffer",
+     "A released buffer is deleted after its last sub-buffer, and not before",
+     kOwnership, kRequired, kMemory, kKeptLine},
+    {"buffer-goes-with-last-image", "The same for images that are made from it",
+     kOwnership, kImplementationDefined, kMemory, kKeptLine},
+    {"context-goes-with-last-child",
+     "A released context is deleted after its last object of each kind, and "
+     "not before",
+     kOwnership, kRequired, kContexts, kKeptLine},
+    {"commands-let-go-of-their-objects",
+     "A command that has ended keeps no object alive", kOwnership, kRequired,
+     kMemory, kKeptLine},
+    {"commands-keep-their-objects",
+     "No command's memory is deleted before it has run", kOwnership, kRequired,
+     kMemory, kKeptLine},
+    {"command-keeps-image-and-sampler",
+     "A released image and sampler outlive the kernel that uses them",
+     kOwnership, kRequired, kSamplers, kKeptLine},
+    {"waiting-command-keeps-event",
+     "A released event still holds back the commands that wait for it",
+     kOwnership, kRequired, kEvents, kKeptLine},
+    {"kernel-keeps-program-built",
+     "A program can be built again when its last kernel has gone, and not "
+     "before",
+     kOwnership, kRequired, kBuilding, kKeptLine},
+
+    {"objects-leave-nothing-behind",
+     "Memory, threads and files are steady as each kind of object comes and "
+     "goes",
+     kGrowth, kRequired, kCounting, kKeptLine},
+    {"used-objects-leave-nothing-behind",
+     "The same for objects that a command has used", kGrowth, kRequired,
+     kMemory, kKeptLine},
+    {"commands-leave-nothing-behind", "The same over each kind of command",
+     kGrowth, kRequired, kExecution, kKeptLine},
+    {"events-leave-nothing-behind",
+     "The same over events, wait lists, callbacks and waits", kGrowth,
+     kRequired, kEvents, kKeptLine},
+    {"builds-leave-nothing-behind",
+     "The same over programs that are built, and their kernels", kGrowth,
+     kRequired, kPrograms, kKeptLine},
 };
 
 }  // namespace
@@ -413,7 +619,9 @@ const Scenario* FindScenario(std::string_view name) {
 
 std::string_view Name(Group group) {
   constexpr std::string_view kNames[] = {
-      "lifetime", "exit", "handles", "never-worse", "stress", "host-memory"};
+      "lifetime", "exit",        "handles",   "never-worse",
+      "stress",   "host-memory", "ordering",  "visibility",
+      "statuses", "failures",    "ownership", "growth"};
   return kNames[static_cast<int>(group)];
 }
 

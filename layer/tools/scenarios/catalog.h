@@ -16,7 +16,16 @@ enum class Group : std::uint8_t {
   kNeverWorse,  // Unusual programs that need no rescue.
   kStress,
   kHostMemory,  // Memory that dies under a command. Each sets the cure itself.
+  // From here on a scenario checks many promises, from both sides.
+  kOrdering,
+  kVisibility,
+  kStatuses,
+  kFailures,
+  kOwnership,
+  kGrowth,
 };
+
+constexpr bool ChecksPromises(Group group) { return group >= Group::kOrdering; }
 
 // What the OpenCL specification says about a scenario's result.
 enum class Standing : std::uint8_t {

@@ -19,6 +19,13 @@ inline constexpr char kIgnoreResultsVariable[] = "CLSCENARIO_IGNORE_RESULTS";
 // Starts each line that a scenario prints. Drivers write to stdout too.
 inline constexpr char kLinePrefix[] = "scenario: ";
 
+// All that a scenario of promises prints if the driver has kept them. Each
+// other line of such a scenario is a promise that was broken.
+inline constexpr char kKeptLine[] = "kept";
+
+// Starts a line on stderr that says what a scenario is about to try.
+inline constexpr char kStepPrefix[] = "scenario tries: ";
+
 // Exit statuses. A line that gives the reason comes first.
 inline constexpr int kWrongResultStatus = 70;
 inline constexpr int kWorkLostStatus = 71;

@@ -1,6 +1,7 @@
 // Correct programs that rely on the specification's guarantees about how long
 // objects live.
 
+#include <cinttypes>
 #include <cstdint>
 #include <cstdio>
 
@@ -252,15 +253,16 @@ int Repeat(Action cycle, int times) {
 // Memory is measured from after a warm-up, which fills pools and caches.
 Usage GrowthOver(Action cycle) {
   cycle();
-  const long threads = CurrentUsage().threads;
+  const std::int64_t threads = CurrentUsage().threads;
   Repeat(cycle, 2000);
-  const long resident_kib = CurrentUsage().resident_kib;
+  const std::int64_t resident_kib = CurrentUsage().resident_kib;
   const int cycles = Repeat(cycle, 10'000);
   const Usage after = CurrentUsage();
-  const Usage growth = {after.resident_kib - resident_kib,
-                        after.threads - threads};
-  std::fprintf(stderr, "%d cycles added %ld KiB and %ld threads\n", cycles,
-               growth.resident_kib, growth.threads);
+  const Usage growth = {.resident_kib = after.resident_kib - resident_kib,
+                        .threads = after.threads - threads};
+  std::fprintf(stderr,
+               "%d cycles added %" PRId64 " KiB and %" PRId64 " threads\n",
+               cycles, growth.resident_kib, growth.threads);
   return growth;
 }
 

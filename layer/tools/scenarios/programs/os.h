@@ -3,6 +3,8 @@
 #ifndef CLGUARD_LAYER_TOOLS_SCENARIOS_PROGRAMS_OS_H_
 #define CLGUARD_LAYER_TOOLS_SCENARIOS_PROGRAMS_OS_H_
 
+#include <cstdint>
+
 #ifdef _WIN32
 #define SCENARIO_EXPORT extern "C" __declspec(dllexport)
 #else
@@ -23,9 +25,13 @@ void SetVariable(const char* name, const char* value);
 // Undoes MALLOC_PERTURB_.
 void LeaveFreedMemoryAlone();
 
+// Each is 0 where it cannot be measured.
 struct Usage {
-  long resident_kib = 0;
-  long threads = 0;
+  // Under a sanitizer, whose quarantine keeps freed memory, it is the heap's.
+  std::int64_t resident_kib = 0;
+  std::int64_t heap_bytes = 0;  // In use.
+  std::int64_t threads = 0;
+  std::int64_t files = 0;  // On Windows, handles.
 };
 Usage CurrentUsage();
 

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 
+#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -15,6 +16,19 @@ namespace {
 void* OrFail(void* result) {
   if (result == nullptr) Fail(dlerror());
   return result;
+}
+
+std::int64_t HeapInUse() {
+#ifdef __GLIBC__
+  // Its successor came with glibc 2.33, and an int is enough here.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  const struct mallinfo heap = mallinfo();
+#pragma GCC diagnostic pop
+  return std::int64_t{heap.uordblks} + heap.hblkhd;
+#else
+  return 0;
+#endif
 }
 
 }  // namespace
@@ -52,10 +66,20 @@ Usage CurrentUsage() {
   if (status == nullptr) Unsupported("/proc is not mounted");
   Usage usage;
   for (char line[256]; std::fgets(line, sizeof line, status) != nullptr;) {
-    std::sscanf(line, "VmRSS: %ld", &usage.resident_kib);
-    std::sscanf(line, "Threads: %ld", &usage.threads);
+    std::sscanf(line, "VmRSS: %" SCNd64, &usage.resident_kib);
+    std::sscanf(line, "Threads: %" SCNd64, &usage.threads);
   }
   std::fclose(status);
+  usage.files =
+      std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  static const auto sanitizers_heap = reinterpret_cast<std::size_t (*)()>(
+      dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes"));
+  if (sanitizers_heap == nullptr) {
+    usage.heap_bytes = HeapInUse();
+  } else {
+    usage.heap_bytes = static_cast<std::int64_t>(sanitizers_heap());
+    usage.resident_kib = usage.heap_bytes >> 10;
+  }
   return usage;
 }
 

@@ -52,7 +52,11 @@ void LeaveFreedMemoryAlone() {}
 Usage CurrentUsage() {
   PROCESS_MEMORY_COUNTERS memory{};
   K32GetProcessMemoryInfo(GetCurrentProcess(), &memory, sizeof memory);
-  Usage usage{.resident_kib = static_cast<long>(memory.WorkingSetSize >> 10)};
+  DWORD handles = 0;
+  GetProcessHandleCount(GetCurrentProcess(), &handles);
+  Usage usage{
+      .resident_kib = static_cast<std::int64_t>(memory.WorkingSetSize >> 10),
+      .files = handles};
   const HANDLE snapshot = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
   THREADENTRY32 thread{};
   thread.dwSize = sizeof thread;

@@ -108,22 +108,34 @@ int VersionOf(cl_device_id device) {
   return major * 100 + minor * 10;
 }
 
+bool CanPartition(cl_device_id device) {
+  // Ask first: rusticl has no clCreateSubDevices for the loader to jump to.
+  if (VersionOf(device) < 120) return false;
+  cl_device_partition_property ways[16] = {};
+  CHECK(clGetDeviceInfo(device, CL_DEVICE_PARTITION_PROPERTIES, sizeof ways,
+                        ways, nullptr));
+  if (std::ranges::count(ways, CL_DEVICE_PARTITION_EQUALLY) == 0) return false;
+  cl_uint most = 0;
+  CHECK(clGetDeviceInfo(device, CL_DEVICE_PARTITION_MAX_SUB_DEVICES,
+                        sizeof most, &most, nullptr));
+  return most > 1;
+}
+
 cl_device_id NewSubDevice() {
   cl_device_id root = SelectedDevice();
-  // Ask first: rusticl has no clCreateSubDevices for the loader to jump to.
-  cl_device_partition_property ways[16] = {};
-  if (VersionOf(root) >= 120) {
-    CHECK(clGetDeviceInfo(root, CL_DEVICE_PARTITION_PROPERTIES, sizeof ways,
-                          ways, nullptr));
-  }
-  const cl_device_partition_property equally[] = {CL_DEVICE_PARTITION_EQUALLY,
-                                                  1, 0};
+  if (!CanPartition(root)) Unsupported("the device cannot be partitioned");
+  cl_uint units = 0;
+  cl_uint most = 0;
+  CHECK(clGetDeviceInfo(root, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units,
+                        nullptr));
+  CHECK(clGetDeviceInfo(root, CL_DEVICE_PARTITION_MAX_SUB_DEVICES, sizeof most,
+                        &most, nullptr));
+  const cl_device_partition_property equally[] = {
+      CL_DEVICE_PARTITION_EQUALLY,
+      static_cast<cl_device_partition_property>((units + most - 1) / most), 0};
   cl_uint count = 0;
-  if (std::ranges::count(ways, CL_DEVICE_PARTITION_EQUALLY) == 0 ||
-      clCreateSubDevices(root, equally, 0, nullptr, &count) != CL_SUCCESS ||
-      count == 0) {
-    Unsupported("the device cannot be partitioned");
-  }
+  CHECK(clCreateSubDevices(root, equally, 0, nullptr, &count));
+  Expect(count != 0, "the device advertises a partition that has no parts");
   std::vector<cl_device_id> parts(count);
   CHECK(clCreateSubDevices(root, equally, count, parts.data(), nullptr));
   for (cl_uint i = 1; i < count; ++i) CHECK(clReleaseDevice(parts[i]));

@@ -42,6 +42,8 @@ cl_device_id SelectedDevice();
 // Such as 120 for OpenCL 1.2.
 int VersionOf(cl_device_id device);
 
+bool CanPartition(cl_device_id device);
+
 // The first of the selected device's smallest parts. The others are released.
 cl_device_id NewSubDevice();
 

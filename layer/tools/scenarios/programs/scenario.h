@@ -21,14 +21,14 @@ struct Registration {
 };
 
 #define SCENARIO_PASTE(a, b) a##b
-#define SCENARIO_AT(name, line)                           \
-  void SCENARIO_PASTE(Run, line)();                       \
-  const Registration SCENARIO_PASTE(kRegistration, line)( \
-      name, SCENARIO_PASTE(Run, line));                   \
-  void SCENARIO_PASTE(Run, line)()
+#define SCENARIO_AT(name, id)                           \
+  void SCENARIO_PASTE(Run, id)();                       \
+  const Registration SCENARIO_PASTE(kRegistration, id)( \
+      name, SCENARIO_PASTE(Run, id));                   \
+  void SCENARIO_PASTE(Run, id)()
 
 // Declares a scenario. main returns 0 as soon as the body has returned.
-#define SCENARIO(name) SCENARIO_AT(name, __LINE__)
+#define SCENARIO(name) SCENARIO_AT(name, __COUNTER__)
 
 // Prints one line of the scenario's result, at once.
 void Say(const char* line);

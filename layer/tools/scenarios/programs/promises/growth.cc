@@ -1,0 +1,210 @@
+// A program that releases all that it creates can run for ever.
+
+#include "layer/tools/scenarios/programs/os.h"
+#include "layer/tools/scenarios/programs/promises/commands.h"
+#include "layer/tools/scenarios/programs/promises/objects.h"
+
+namespace clguard::scenarios {
+namespace {
+
+// Pools and caches fill up and then stop, but a leak grows in every stretch of
+// cycles. So a few steady stretches acquit, and only a leak takes long.
+constexpr int kSteadyStretches = 3;
+constexpr int kMostStretches = 40;
+
+// Fewer cycles make a stretch where each is slow.
+int CyclesPerStretch(const std::function<void(int)>& run) {
+  double best = 1e9;
+  for (int i = 0; i < 3; ++i) {
+    const double start = NowInMilliseconds();
+    run(1);
+    best = std::min(best, NowInMilliseconds() - start);
+  }
+  return static_cast<int>(std::clamp(20 / best, 1.0, 100.0));
+}
+
+// `run` does the given number of cycles, and waits for their commands.
+void ExpectSteady(const std::string& cycle,
+                  const std::function<void(int)>& run) {
+  Step(cycle);
+  const int cycles = CyclesPerStretch(run);
+  struct Measure {
+    const char* name;
+    std::int64_t Usage::*amount;
+    std::int64_t allowed;  // In a stretch.
+    int steady = 0;
+  } measures[] = {// Half of the smallest block that an allocator gives.
+                  {"memory", &Usage::heap_bytes, std::int64_t{16} * cycles},
+                  {"memory", &Usage::resident_kib, cycles / 16},
+                  {"the number of threads", &Usage::threads, 0},
+                  {"the number of open files", &Usage::files, 0}};
+  const auto is_acquitted = [](const Measure& it) {
+    return it.steady >= kSteadyStretches;
+  };
+  Usage before = CurrentUsage();
+  for (int i = 0;
+       i < kMostStretches && !std::ranges::all_of(measures, is_acquitted);
+       ++i) {
+    run(cycles);
+    const Usage after = CurrentUsage();
+    for (Measure& it : measures) {
+      if (after.*it.amount - before.*it.amount <= it.allowed) ++it.steady;
+    }
+    before = after;
+  }
+  for (const Measure& it : measures) {
+    Promise(is_acquitted(it), it.name + (" grows with each " + cycle));
+  }
+}
+
+void ExpectSteadyCycles(const std::string& cycle,
+                        const std::function<void()>& once) {
+  ExpectSteady(cycle, [&](int cycles) {
+    for (int i = 0; i < cycles; ++i) once();
+    CHECK(clFinish(rig.queue));
+  });
+}
+
+void CL_CALLBACK IgnoreEvent(cl_event, cl_int, void*) {}
+void CL_CALLBACK IgnoreDeletion(cl_mem, void*) {}
+
+PROMISES("objects-leave-nothing-behind") {
+  for (const ObjectKind& kind : ObjectKinds()) {
+    ExpectSteadyCycles("creation and release of " + kind.name,
+                       [&] { kind.release(kind.create()); });
+  }
+  if (HasSvm()) {
+    ExpectSteadyCycles("clSVMAlloc and clSVMFree", [] {
+      clSVMFree(rig.context, rig.NewSvm(sizeof(Grid)));
+    });
+    ExpectSteadyCycles("clSVMAlloc and clEnqueueSVMFree", [] {
+      void* memory = rig.NewSvm(sizeof(Grid));
+      CHECK(clEnqueueSVMFree(rig.queue, 1, &memory, nullptr, nullptr, 0,
+                             nullptr, nullptr));
+    });
+  }
+}
+
+// Many drivers allocate for an object only when it is first used.
+PROMISES("used-objects-leave-nothing-behind") {
+  static const Grid data = NewGrid();
+  for (const ObjectKind& kind : ObjectKinds()) {
+    if (!kind.is_memory || kind.name == "a pipe") continue;
+    ExpectSteadyCycles("use and release of " + kind.name, [&] {
+      auto* const memory = static_cast<cl_mem>(kind.create());
+      CHECK(clSetMemObjectDestructorCallback(memory, IgnoreDeletion, nullptr));
+      if (kind.name == "an image") {
+        const Triple origin = {};
+        const Triple size = {8, 8, 1};
+        CHECK(clEnqueueWriteImage(rig.queue, memory, CL_FALSE, origin.data(),
+                                  size.data(), 0, 0, data.data(), 0, nullptr,
+                                  nullptr));
+      } else {
+        SetArgument(rig.fill, 0, memory);
+        CHECK(rig.Launch(rig.fill));
+      }
+      // Buffers that share an array must not be in use together.
+      if (kind.name == "a CL_MEM_USE_HOST_PTR buffer")
+        CHECK(clFinish(rig.queue));
+      kind.release(memory);
+    });
+  }
+  ExpectSteadyCycles("launch and release of a kernel", [] {
+    cl_kernel kernel = CREATE(clCreateKernel, rig.program, "fill");
+    SetArgument(kernel, 0, rig.buffer);
+    SetArgument(kernel, 1, 1);
+    CHECK(rig.Launch(kernel));
+    CHECK(clReleaseKernel(kernel));
+  });
+  ExpectSteadyCycles("use and release of a queue", [] {
+    cl_command_queue queue = rig.NewQueue();
+    CHECK(clEnqueueWriteBuffer(queue, rig.buffer, CL_FALSE, 0, kBytes,
+                               data.data(), 0, nullptr, nullptr));
+    CHECK(clFinish(queue));
+    CHECK(clReleaseCommandQueue(queue));
+  });
+}
+
+PROMISES("commands-leave-nothing-behind") {
+  for (const Kind& kind : Kinds()) {
+    Subject subject(kind);
+    // Two maps of one range must not be open together, even in the queue.
+    const bool maps =
+        kind.effect == Effect::kMap || kind.effect == Effect::kUnmap;
+    ExpectSteadyCycles(kind.name, [&] {
+      subject.Enqueue(rig.queue, {}, nullptr);
+      if (maps) CHECK(clFinish(rig.queue));
+      subject.Rewind(rig.queue);
+      if (maps) CHECK(clFinish(rig.queue));
+    });
+  }
+}
+
+PROMISES("events-leave-nothing-behind") {
+  const std::vector<cl_command_queue> queues = NewQueueOfEachMode();
+  for (const Kind& kind : Kinds()) {
+    if (kind.effect == Effect::kMap || kind.effect == Effect::kUnmap) continue;
+    Subject subject(kind);
+    ExpectSteady(kind.name + " with an event and a wait list", [&](int cycles) {
+      cl_event last = rig.NewUserEvent();
+      CHECK(clSetUserEventStatus(last, CL_COMPLETE));
+      for (int i = 0; i < cycles; ++i) {
+        const Event before(last);
+        subject.Enqueue(queues.back(), {before}, &last);
+      }
+      CHECK(clReleaseEvent(last));
+      CHECK(clFinish(queues.back()));
+    });
+  }
+  Subject subject(KindOf(CL_COMMAND_READ_BUFFER));
+  ExpectSteadyCycles("command with a callback behind a user event", [&] {
+    const Event gate(rig.NewUserEvent());
+    Event event;
+    subject.Enqueue(rig.queue, {gate}, event.Out());
+    CHECK(clSetEventCallback(event, CL_COMPLETE, IgnoreEvent, nullptr));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+  });
+  // With no clFinish, at which a driver might tidy up.
+  ExpectSteady("blocking read", [&](int cycles) {
+    for (int i = 0; i < cycles; ++i) {
+      subject.Enqueue(rig.queue, {}, nullptr, CL_TRUE);
+    }
+  });
+  ExpectSteady("clWaitForEvents and late callback", [&](int cycles) {
+    for (int i = 0; i < cycles; ++i) {
+      Event event;
+      subject.Enqueue(rig.queue, {}, event.Out());
+      WaitFor({event});
+      CHECK(clSetEventCallback(event, CL_COMPLETE, IgnoreEvent, nullptr));
+    }
+  });
+  ExpectSteadyCycles("clFlush and clFinish", [&] {
+    subject.Enqueue(rig.queue, {}, nullptr);
+    rig.Flush();
+    CHECK(clFinish(rig.queue));
+  });
+}
+
+PROMISES("builds-leave-nothing-behind") {
+  std::vector<unsigned char> binary(
+      Ask<std::size_t>(clGetProgramInfo, rig.program, CL_PROGRAM_BINARY_SIZES));
+  Needs(!binary.empty(), "program binaries");
+  unsigned char* bytes = binary.data();
+  CHECK(clGetProgramInfo(rig.program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes,
+                         nullptr));
+  // From source, each cycle would take a compiler's time.
+  ExpectSteadyCycles("build of a program from its binary", [&] {
+    const std::size_t size = binary.size();
+    const unsigned char* given = bytes;
+    cl_program program = CREATE(clCreateProgramWithBinary, rig.context, 1,
+                                &rig.device, &size, &given, nullptr);
+    CHECK(clBuildProgram(program, 1, &rig.device, "", nullptr, nullptr));
+    std::array<cl_kernel, 3> kernels{};
+    CHECK(clCreateKernelsInProgram(program, 3, kernels.data(), nullptr));
+    CHECK(clReleaseProgram(program));
+    for (cl_kernel kernel : kernels) CHECK(clReleaseKernel(kernel));
+  });
+}
+
+}  // namespace
+}  // namespace clguard::scenarios
