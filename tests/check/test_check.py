@@ -14,7 +14,7 @@ import time
 import unittest
 import xml.etree.ElementTree as ElementTree
 
-from tests.support.harness import BUILD, CLIENT, VENDORS, Test, environment
+from tests.support.harness import BUILD, CLIENT, SOURCE, VENDORS, Test, environment
 
 PROGRAM = BUILD / "bin/clguard"
 
@@ -186,12 +186,37 @@ class Baselines(CheckTest):
             self.assertEqual(device["compared_with"]["platform"], device["platform"] + " (beta)")
         self.assertEqual(len(cells(report, change="none")), 2)
 
-        self.report(*only, self.baseline(earlier))
-        self.assertIn("is not checked", self.printed.stderr)
+        for choice in ("--platform=0", "--platform=1", "--platform=second"):
+            self.report(*only, choice, self.baseline(earlier), **both)
+            self.assertIn("is not checked", self.printed.stderr)
 
         for device in earlier["devices"]:
             device["platform"] = device["vendor"] = "Another"
         self.refused("none of the baseline's devices", *only, self.baseline(earlier), **both)
+
+    def test_a_device_that_has_gone_fails_the_check(self):
+        only = ["--filter=tidy", "--without-layer"]
+        earlier = self.report(*only, OCL_ICD_VENDORS=str(VENDORS / "both"))
+        for choice in ([], ["--device=0"]):
+            report = self.report(*only, *choice, self.baseline(earlier), "--junit=r.xml", "--html=r.html", status=1)
+            [gone] = report["gone"]
+            self.assertIn(f"Gone since the baseline: {gone['platform']}", self.printed.stdout)
+        self.assertIn("Gone since the baseline", (self.folder / "r.html").read_text())
+        self.assertEqual(len(ElementTree.parse(self.folder / "r.xml").findall(".//failure")), 1)
+
+    def test_a_wrong_program_cannot_regress(self):
+        only = ["--filter=double-release-buffer", "--without-layer"]
+        lucky = self.report(*only)
+        cells(lucky)[0].update(outcome="clean", counts={"clean": 3})
+        self.assertEqual(changed(self.report(*only, self.baseline(lucky)), "changed"), {"double-release-buffer"})
+
+    def test_a_crash_that_turns_into_a_wrong_result_is_shown(self):
+        only = ["--filter=buffer-destructor-order", "--without-layer"]
+        crashed = self.report(*only)
+        cells(crashed)[0].update(outcome="crash", counts={"crash": 1})
+        [cell] = cells(self.report(*only, self.baseline(crashed), FAKECL_BUG="destructor-order"))
+        self.assertEqual(cell["change"], "changed")
+        self.assertRegex(self.printed.stdout, r"Changed, .*\n.*wrong result .*; was crash")
 
     def test_bad_baselines(self):
         good = self.report("--filter=tidy", "--without-layer")
@@ -214,6 +239,7 @@ class Baselines(CheckTest):
             ("counts", {"clean": -1}, "-1 is not a count"),
             ("counts", {}, "no runs"),
             ("outcome", "crash", "disagrees"),
+            ("broken", [1], "1 is not a promise"),
             ("layer", "no", 'tidy, "layer"'),
         ]:
             with self.subTest(cause):
@@ -396,10 +422,29 @@ class Usage(CheckTest):
             listed = self.check("--list", "--filter", pattern, status=0).stdout
             self.assertEqual(len(listed.splitlines()), 2 * count, listed)
 
+    def test_the_filter_narrows_scripts(self):
+        def names(*arguments):
+            self.printed = self.check("--list", *arguments, status=0)
+            return [line.split()[0] for line in self.printed.stdout.splitlines()[::2]]
+
+        for name in ("one.script", "two.script"):
+            shutil.copy(SOURCE / "tests/compat/every-verb.script", self.folder / name)
+        for pattern in ("one.script", "one.*", "one.scr"):
+            self.assertEqual(names("--script=.", "--filter", pattern), ["one.script"])
+        self.assertEqual(names("--script=.", "--filter=scripts,tidy"), ["tidy", "one.script", "two.script"])
+        self.assertEqual(names("--script=.", "--filter=tidy"), ["tidy"])
+        self.assertIn("leaves out every script", self.printed.stderr)
+        generated = names("--generate=3")
+        self.assertEqual(names("--generate=3", "--filter=tidy"), ["tidy", *generated])
+        self.assertEqual(names("--generate=3", "--filter", generated[1]), generated[1:2])
+
     def test_bad_usage(self):
         self.refused("--runs", "--runs=0")
         self.refused("--jobs", "--jobs=many")
         self.refused("--timeout", "--timeout=-1")
+        self.refused("nan is not a number", "--timeout=nan")
+        for shard in ("0/2", "3/2", "1", "1/2/3", "a/b", "-1/2"):
+            self.refused("a shard is I/N", "--shard", shard)
         self.refused("--frobnicate", "--frobnicate")
         self.refused("matches no scenario", "--filter=tidy,nonesuch")
         self.refused("cannot write", "--html=absent/page.html")
@@ -426,6 +471,8 @@ class Usage(CheckTest):
         icd = VENDORS / "fake" / "fake.icd"
         self.assertEqual(platforms("--icd", icd), ["Fake"])
         self.assertEqual(platforms("--icd", icd.read_text().strip()), ["Fake"])
+        (self.folder / "X.ICD").write_text(icd.read_text().strip() + "\r\n", encoding="utf-8-sig")
+        self.assertEqual(platforms("--icd=X.ICD"), ["Fake"])
         self.assertCountEqual(platforms("--icd", icd, "--icd", VENDORS / "second/second.icd"), both)
 
     def test_progress_shows_only_on_a_terminal(self):
@@ -550,6 +597,164 @@ class Interrupt(CheckTest):
         self.wait_until(grandchild_is_dead)
 
 
+class Expectations(CheckTest):
+    ALWAYS = ["--no-backtraces", "--without-layer", "--filter=tidy,buffer-destructor-order"]
+    BUG = {"FAKECL_BUG": "destructor-order"}
+
+    def known(self, text, encoding="utf-8"):
+        (self.folder / "known.txt").write_bytes(text.encode(encoding))
+        return "--expectations=known.txt"
+
+    def test_only_the_listed_failure_is_accepted(self):
+        for line, status in [
+            ("buffer-destructor-order,fail", 0),
+            ("buffer-destructor-order,wrong result", 0),
+            ("*-order,flake", 0),
+            ("buffer-destructor-order,crash", 1),
+            ("buffer-destructor-order,fail,some promise", 1),
+            ("tidy,fail", 1),
+        ]:
+            with self.subTest(line):
+                report = self.report(self.known(line), status=status, **self.BUG)
+                self.assertEqual(len(cells(report, expected=True)), 1 - status)
+
+    def test_an_unexpected_pass_names_its_line(self):
+        [cell, _] = cells(self.report(self.known("\nbuffer-destructor-order,fail"), "--junit=r.xml", status=1))
+        self.assertEqual(cell["counts"], {"clean": 5})
+        self.assertIn("remove known.txt, line 2", self.printed.stdout)
+        self.assertIn("line 2", ElementTree.parse(self.folder / "r.xml").findtext(".//failure"))
+        self.report(self.known("buffer-destructor-order,flake\nbuffer-*,fail"))
+
+    def test_it_excuses_a_regression_but_no_required_program(self):
+        self.report(self.baseline(self.report()), self.known("buffer-*,fail"), **self.BUG)
+        self.report("--require=app=false", self.known("*,flake\napp,skip"), status=1)
+
+    def test_a_skipped_scenario_does_not_run(self):
+        report = self.report(self.known("buffer-destructor-order,skip"), **self.BUG)
+        self.assertEqual([cell["scenario"] for cell in cells(report)], ["tidy"])
+
+    def test_a_written_file_passes_its_check(self):
+        script = self.folder / 'a, "b" #c.script'
+        shutil.copy(SOURCE / "tests/compat/every-verb.script", script)
+        only = ["--script", script, "--filter=scripts"]
+        bug = {"FAKECL_BUG": "destructor-twice"}
+        report = self.report(*only, "--write-expectations=known.txt", status=1, **bug)
+        self.assertNotEqual(cells(report, scenario=script.name)[0]["outcome"], "clean")
+        self.report(*only, "--expectations=known.txt", **bug)
+        self.assertEqual(self.printed.stderr, "")
+        self.refused("given twice", "--expectations=known.txt", "--write-expectations=known.txt")
+
+    def test_as_people_save_it(self):
+        plain = "# Known, for now\nversion 1\nbuffer-destructor-order,fail\n"
+        for text, encoding in [
+            (plain.replace("\n", " \r\n\r\n"), "utf-8-sig"),
+            (plain.replace("\n", "\r"), "utf-16"),
+            ("\ufeff" + plain, "utf-16-be"),
+            (plain.upper().replace(",", "\u00a0, "), "utf-8"),
+            (plain.replace(",", "\t") + "# caf\u00e9", "cp1252"),
+            ('"# Known, for now";;\nversion;1;\n;;\n"buffer-destructor-order";"Fail";', "utf-8"),
+            ("  buffer-destructor-order, fail  # see the tracker, item 7", "utf-8"),
+        ]:
+            with self.subTest(text=text, encoding=encoding):
+                self.report(self.known(text, encoding), **self.BUG)
+                self.assertEqual(self.printed.stderr, "")
+
+    def test_a_bad_file_is_refused_by_its_line(self):
+        for text, cause in [
+            ("\ntidy", "line 2 (tidy): give NAME,OUTCOME"),
+            ("tidy,fial", "fail, crash, timeout, flake or skip"),
+            (",fail", "give NAME,OUTCOME"),
+            ('"tidy,fail', "a quote is not closed"),
+            ("tidy,crash,in the driver", "only fail and flake take a promise"),
+            ("version 2", "reads version 1"),
+            ("t\0i\0", "not text"),
+            ("#" * 2**20 + "\n", "larger than 1 MiB"),
+        ]:
+            with self.subTest(cause):
+                self.refused(cause, self.known(text))
+        self.refused("absent.txt: No such file", "--expectations=absent.txt")
+        self.report(self.known("tidey,fail"))
+        self.assertIn("line 1 (tidey,fail) is about no scenario", self.printed.stderr)
+
+
+class Shards(CheckTest):
+    ALWAYS = ["--no-backtraces", "--without-layer", "--filter=tidy,*-destructor-order"]
+
+    def shards(self, count, *arguments):
+        for index in range(1, count + 1):
+            self.check(f"--shard={index}/{count}", f"--json={index}.json", *arguments, status=0)
+        return [f"{index}.json" for index in range(1, count + 1)]
+
+    def merge(self, *files, status=0):
+        return self.call(PROGRAM, "merge", *files, "--json=all.json", status=status)
+
+    def test_they_merge_into_the_whole_baseline(self):
+        def results(report):
+            return sorted((cell["scenario"], cell["outcome"]) for cell in cells(report))
+
+        whole = self.report()
+        # The second count leaves a shard with nothing to run.
+        for count in (2, 4):
+            self.merge(*reversed(self.shards(count)))
+            merged = self.read("all.json")
+            self.assertEqual(results(merged), results(whole))
+            self.assertCountEqual(merged["scenarios"], whole["scenarios"])
+            self.assertEqual(merged.keys(), whole.keys())
+        for file in self.shards(2, "--baseline=all.json"):
+            self.assertEqual(self.read(file)["devices"][0]["only_in_baseline"], [])
+        self.check("--shard=1/2", "--baseline=all.json", "--json=1.json", status=1, FAKECL_BUG="destructor-order")
+        self.merge("2.json", "1.json")
+        self.assertFalse(self.read("all.json")["passed"])
+
+    def test_only_one_whole_check_merges(self):
+        first, second = self.shards(2)
+        good = self.read(second)
+        [device] = good["devices"]
+        for change, cause in [
+            ({"shard": "2/3"}, "one of 3 shards"),
+            ({"shard": "1/2"}, "shard 1 is given twice"),
+            ({"interrupted": True}, "interrupted"),
+            ({"ignore_results": True}, "--ignore-results"),
+            ({"version": 2}, "version 2"),
+            ({"devices": []}, "other devices"),
+            ({"devices": [device | {"driver_version": "0"}]}, "is not in the first file"),
+            ({"devices": self.read(first)["devices"]}, "is in an earlier file too"),
+        ]:
+            with self.subTest(cause):
+                (self.folder / "bad.json").write_text(json.dumps(good | change))
+                self.assertIn(cause, self.merge(first, "bad.json", status=2).stderr)
+        self.assertIn("shard 2/2 is missing", self.merge(first, status=2).stderr)
+        self.assertIn("No such file", self.merge("absent.json", status=2).stderr)
+        self.assertFalse((self.folder / "all.json").exists())
+
+
+class Sanitizer(CheckTest):
+    ALWAYS = ["--icd", BUILD / "tests/check/libsanitized_driver.so", "--timeout=60"]
+
+    def driver(self, mutant):
+        fake = (VENDORS / "fake/fake.icd").read_text().strip()
+        return {"CLGUARDTEST_WRAPPED": fake, "CLGUARDTEST_MUTANT": mutant}
+
+    def test_its_quarantine_is_no_growth_and_a_leak_still_is(self):
+        only = "--filter=object-cycles-do-not-grow,release-nothing"
+        report = self.report(only, "--runs=1", **self.driver("none"))
+        self.assertEqual([cell["outcome"] for cell in cells(report)], ["clean"] * 4)
+        self.report(only, "--without-layer", status=1, FAKECL_BUG="leaks-memory", **self.driver("none"))
+
+    def test_its_report_is_the_failure(self):
+        only = ["--filter=command-keeps-buffer", "--without-layer"]
+        [cell] = cells(self.report(*only, status=1, **self.driver("finish-reads-freed-memory")))
+        self.assertEqual(cell["outcome"], "crash")
+        self.assertRegex(cell["detail"], "^AddressSanitizer: heap-use-after-free")
+        self.assertIn("freed by thread", cell["backtrace"])
+        self.assertIn("freed by thread", self.printed.stdout)
+
+    def test_a_report_counts_although_the_process_goes_on(self):
+        program = "--program=echo 'a.c:1:2: runtime error: signed integer overflow' >&2"
+        [cell] = cells(self.report("--filter=programs", program, "--without-layer", **self.driver("none")))
+        self.assertEqual(cell["detail"], "UndefinedBehaviorSanitizer: undefined-behavior a.c:1:2")
+
+
 class RealDrivers(CheckTest):
     def test_pocl_3_against_pocl_7(self):
         only = ["--without-layer", "--timeout=60", "--filter=tidy,queue-keeps-sub-device"]
@@ -585,7 +790,10 @@ class FullRealDrivers(CheckTest):
     def test_pocl_has_no_regression_against_itself(self):
         pocl = self.real_driver("pocl")
         first = self.report(status=None, **pocl)
-        self.assertEqual([c for c in cells(first, layer=True) if c["outcome"] != "clean"], [])
+        # The layer leaves a broken promise as it is.
+        breaches = {c["scenario"] for c in cells(first, layer=False) if "broken" in c}
+        failed = {c["scenario"] for c in cells(first, layer=True) if c["outcome"] != "clean"}
+        self.assertLessEqual(failed, breaches)
         self.report(self.baseline(first), **pocl)
 
 

@@ -1,6 +1,6 @@
 add_library(clguard_check INTERFACE)
 target_sources(clguard_check INTERFACE
-  baseline.cc check.cc devices.cc json.cc markup.cc matrix.cc reduce.cc reduction.cc
-  results.cc rows.cc runs.cc simplest_kernel.cc terminal.cc)
+  baseline.cc check.cc devices.cc expectations.cc json.cc markup.cc matrix.cc merge.cc
+  reduce.cc reduction.cc results.cc rows.cc runs.cc sanitizer.cc simplest_kernel.cc terminal.cc)
 target_link_libraries(clguard_check INTERFACE
   clguard_host clguard_reducing clguard_scenarios absl::time)

@@ -48,13 +48,54 @@ bool AlwaysFails(const Tally& tally) {
   return tally.Failures() == tally.Runs();
 }
 
+Change CompareRates(const Tally& before, const Tally& now, bool required) {
+  if (now.Overall() == Verdict::kUnsupported) {
+    return before.Overall() == Verdict::kClean ? Change::kRegression
+                                               : Change::kNone;
+  }
+  // A new feature has broken nothing, unless it breaks the specification.
+  if (before.Overall() == Verdict::kUnsupported && !required) {
+    return Change::kNone;
+  }
+  if (before.Failures() == 0 &&
+      (AlwaysFails(now) || (required && now.Failures() > 1))) {
+    return Change::kRegression;
+  }
+  if (AlwaysFails(before) && now.Failures() == 0) return Change::kFix;
+  if (FailsClearlyMore(now, before)) return Change::kRegression;
+  if (FailsClearlyMore(before, now)) return Change::kFix;
+  const bool same = (before.Failures() == 0 && now.Failures() == 0) ||
+                    (AlwaysFails(before) && AlwaysFails(now));
+  return same ? Change::kNone : Change::kFlaky;
+}
+
+// Both have failures. A known one must not hide a new one in its scenario.
+Change CompareFailures(const Tally& before, const Tally& now, const Row& row) {
+  const bool is_other_kind =
+      std::ranges::none_of(now.counts, [&](const auto& it) {
+        return IsFailure(it.first) && before.counts.contains(it.first);
+      });
+  if (is_other_kind) {
+    const bool now_stops = row.ChecksPromises() && AlwaysFails(now) &&
+                           now.WasCutShort() && !before.WasCutShort();
+    return now_stops ? Change::kRegression : Change::kChanged;
+  }
+  Change change = Change::kNone;
+  for (const auto& [promise, runs] : now.broken) {
+    if (before.broken.contains(promise)) continue;
+    if (runs == now.Runs()) return Change::kRegression;
+    change = Change::kFlaky;
+  }
+  const bool keeps_more = std::ranges::any_of(
+      before.broken,
+      [&](const auto& it) { return !now.broken.contains(it.first); });
+  return keeps_more && change == Change::kNone ? Change::kChanged : change;
+}
+
 }  // namespace
 
 std::vector<std::optional<std::size_t>> MatchDevices(
     const std::vector<Device>& devices, const std::vector<Device>& earlier) {
-  // With one on each side, the user has said what to compare.
-  if (devices.size() == 1 && earlier.size() == 1) return {std::size_t{0}};
-
   struct Pair {
     double affinity;
     std::size_t device;
@@ -81,7 +122,9 @@ std::vector<std::optional<std::size_t>> MatchDevices(
 }
 
 std::vector<Device> AttachBaseline(const Results& baseline, Results& results) {
-  const auto matches = MatchDevices(results.devices, baseline.devices);
+  auto matches = MatchDevices(results.devices, baseline.devices);
+  // With one on each side, the user has said what to compare.
+  if (matches.size() == 1 && baseline.devices.size() == 1) matches[0] = 0;
   for (const std::optional<std::size_t>& match : matches) {
     results.earlier_devices.emplace_back();
     if (match) results.earlier_devices.back() = baseline.devices[*match];
@@ -121,25 +164,16 @@ std::vector<Device> AttachBaseline(const Results& baseline, Results& results) {
   return absent;
 }
 
-Change Compare(const Tally& before, const Tally& now, bool required) {
-  if (now.Overall() == Verdict::kUnsupported) {
-    return before.Overall() == Verdict::kClean ? Change::kRegression
-                                               : Change::kNone;
+Change Compare(const Tally& before, const Tally& now, const Row& row) {
+  Change change = CompareRates(before, now, row.Required());
+  if (change != Change::kRegression && before.Failures() > 0 &&
+      now.Failures() > 0) {
+    const Change in_kind = CompareFailures(before, now, row);
+    if (in_kind != Change::kNone) change = in_kind;
   }
-  // A new feature has broken nothing, unless it breaks the specification.
-  if (before.Overall() == Verdict::kUnsupported && !required) {
-    return Change::kNone;
-  }
-  if (before.Failures() == 0 &&
-      (AlwaysFails(now) || (required && now.Failures() > 1))) {
-    return Change::kRegression;
-  }
-  if (AlwaysFails(before) && now.Failures() == 0) return Change::kFix;
-  if (FailsClearlyMore(now, before)) return Change::kRegression;
-  if (FailsClearlyMore(before, now)) return Change::kFix;
-  const bool same = (before.Failures() == 0 && now.Failures() == 0) ||
-                    (AlwaysFails(before) && AlwaysFails(now));
-  return same ? Change::kNone : Change::kFlaky;
+  // No driver owes a wrong program anything.
+  const bool has_sign = change == Change::kRegression || change == Change::kFix;
+  return has_sign && row.IsWrongProgram() ? Change::kChanged : change;
 }
 
 }  // namespace clguard::tools::check

@@ -24,8 +24,7 @@ std::vector<std::optional<std::size_t>> MatchDevices(
 // std::runtime_error if that is all of them.
 std::vector<Device> AttachBaseline(const Results& baseline, Results& results);
 
-// `required`: the specification requires a clean result.
-Change Compare(const Tally& before, const Tally& now, bool required);
+Change Compare(const Tally& before, const Tally& now, const Row& row);
 
 }  // namespace clguard::tools::check
 

@@ -11,6 +11,7 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "layer/tools/check/baseline.h"
+#include "layer/tools/check/expectations.h"
 #include "layer/tools/check/json.h"
 #include "layer/tools/check/markup.h"
 #include "layer/tools/check/matrix.h"
@@ -26,8 +27,8 @@
 namespace clguard::tools::check {
 namespace {
 
-// A faulty program that passes may have been lucky, and as a baseline would
-// then make a regression out of nothing.
+// A program that passes may have won a race, and as a baseline would then make
+// a regression out of nothing.
 constexpr int kRunsAgainstLuck = 3;
 
 std::string LoaderFile() {
@@ -61,11 +62,13 @@ void AddCells(const Options& options, Results& results) {
 }
 
 void PrepareOutputs(const Options& options, const Results& results) {
-  std::vector<std::string> inputs = {options.baseline.value_or("")};
+  std::vector<std::string> inputs = options.expectations;
+  inputs.push_back(options.baseline.value_or(""));
   for (const Row& row : results.rows) {
     if (row.group == kScriptsGroup) inputs.push_back(row.player_arguments[0]);
   }
-  CheckOutputs(inputs, {options.json, options.junit, options.html});
+  CheckOutputs(inputs, {options.json, options.junit, options.html,
+                        options.write_expectations});
   if (options.save.empty()) return;
   const std::filesystem::path folder = PathOf(options.save);
   std::error_code ignored;  // CheckOutputs names the cause.
@@ -74,7 +77,10 @@ void PrepareOutputs(const Options& options, const Results& results) {
 }
 
 bool MayBeLuck(const Row& row, const Cell& cell) {
-  if (cell.layer || cell.tally.Overall() != Verdict::kClean) return false;
+  if (cell.layer || cell.tally.Overall() != Verdict::kClean ||
+      row.IsWrongProgram() || row.ChecksPromises()) {
+    return false;
+  }
   if (row.IsScript()) return !row.Required();
   return row.scenario != nullptr &&
          row.scenario->group != scenarios::Group::kLifetime &&
@@ -95,7 +101,37 @@ void RequireSameJudging(const Results& baseline, const Options& options) {
       " --ignore-results; check in the same way, or record it again");
 }
 
-void RunAndCompare(const Options& options, Results& results) {
+// `absent` are the baseline's devices that are not checked. Each has gone,
+// unless the user's selection accounts for it.
+void NoteAbsent(const std::vector<Device>& absent, const Selection& selection,
+                const std::vector<Device>& left_out, Results& results) {
+  const auto matches = MatchDevices(absent, left_out);
+  for (std::size_t i = 0; i < absent.size(); ++i) {
+    if (!matches[i] && NamesFit(selection, absent[i])) {
+      results.gone.push_back(absent[i]);
+    } else {
+      std::cerr << "clguard: warning: the baseline's device "
+                << absent[i].Title() << " is not checked\n";
+    }
+  }
+}
+
+// Holds a cell, as it stands, against its baseline and the expectations.
+void Assess(const Expectations& expectations, const Row& row, Cell& cell) {
+  cell.expected = IsExpected(expectations, row, cell);
+  cell.change = cell.baseline && !cell.expected && cell.tally.Runs() > 0
+                    ? Compare(*cell.baseline, cell.tally, row)
+                    : Change::kNone;
+  cell.unexpected_passes.clear();
+  for (const Expectation& line : expectations) {
+    if (IsUnexpectedPass(line, row, cell)) {
+      cell.unexpected_passes.push_back(line.origin);
+    }
+  }
+}
+
+void RunAndCompare(const Options& options, const Expectations& expectations,
+                   Results& results) {
   const Limits limits = LimitsOf(options);
   RunCells(results, limits, "running",
            [&](const Cell&) { return std::max(options.runs, 1); });
@@ -106,21 +142,24 @@ void RunAndCompare(const Options& options, Results& results) {
                                                               : 0;
              });
   }
-  const auto change = [&](const Cell& cell) {
-    if (!cell.baseline || cell.tally.Runs() == 0) return Change::kNone;
-    return Compare(*cell.baseline, cell.tally,
-                   results.rows[cell.row].Required());
-  };
-  RunCells(results, limits, "confirming changes", [&](const Cell& cell) {
-    return change(cell) == Change::kNone ? 0 : kRunsToConfirm;
+  for (Cell& cell : results.cells) {
+    Assess(expectations, results.rows[cell.row], cell);
+  }
+  RunCells(results, limits, "confirming changes", [](const Cell& cell) {
+    return cell.change == Change::kNone && cell.unexpected_passes.empty()
+               ? 0
+               : kRunsToConfirm;
   });
 
   std::erase_if(results.cells,
                 [](const Cell& cell) { return cell.tally.Runs() == 0; });
   results.SortCells();
   for (Cell& cell : results.cells) {
-    // An interrupt may have left a change unconfirmed.
-    if (cell.tally.Runs() >= kRunsToConfirm) cell.change = change(cell);
+    Assess(expectations, results.rows[cell.row], cell);
+    if (cell.tally.Runs() >= kRunsToConfirm) continue;
+    // An interrupt may have left these unconfirmed.
+    cell.change = Change::kNone;
+    cell.unexpected_passes.clear();
   }
 }
 
@@ -160,6 +199,11 @@ void CheckOutputs(std::vector<std::string> inputs,
 int Check(const Options& options) {
   Results results;
   results.rows = ChooseRows(options.choice);
+  const Expectations expectations = ReadExpectations(options.expectations);
+  SkipRows(expectations, results.rows);
+  const std::set<std::string> elsewhere =
+      KeepShard(options.shard, results.rows);
+  results.shard = options.shard;
   results.ignore_results = options.ignore_results;
   if (options.list) {
     PrintList(results.rows);
@@ -169,11 +213,15 @@ int Check(const Options& options) {
   if (options.baseline) {
     baseline = ReadBaseline(*options.baseline);
     RequireSameJudging(*baseline, options);
+    std::erase_if(baseline->cells, [&](const Cell& cell) {
+      return elsewhere.contains(baseline->rows[cell.row].name);
+    });
   }
 
   CatchInterrupts();
   DisableCoreDumps();
-  results.devices = FindDevices(options.selection);
+  std::vector<Device> left_out;
+  results.devices = FindDevices(options.selection, &left_out);
   results.date =
       absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
   results.loader = LoaderFile();
@@ -182,10 +230,8 @@ int Check(const Options& options) {
   // With nothing to keep yet, leave earlier reports as they are.
   if (Interrupted()) return kInterruptedStatus;
   if (baseline) {
-    for (const Device& absent : AttachBaseline(*baseline, results)) {
-      std::cerr << "clguard: warning: the baseline's device " << absent.Title()
-                << " is not checked\n";
-    }
+    NoteAbsent(AttachBaseline(*baseline, results), options.selection, left_out,
+               results);
   }
   PrepareOutputs(options, results);
   if (std::ranges::any_of(results.rows, &Row::IsScript)) {
@@ -194,7 +240,7 @@ int Check(const Options& options) {
     }
   }
 
-  RunAndCompare(options, results);
+  RunAndCompare(options, expectations, results);
   AddBacktraces(results, LimitsOf(options));
   if (!options.save.empty())
     SaveFailures(results, options.Timeout(), options.save);
@@ -203,7 +249,8 @@ int Check(const Options& options) {
   PrintResults(results);
   for (const auto& [path, format] :
        {std::pair(options.json, &ToJson), std::pair(options.junit, &ToJunit),
-        std::pair(options.html, &ToHtml)}) {
+        std::pair(options.html, &ToHtml),
+        std::pair(options.write_expectations, &ToExpectations)}) {
     if (!path.empty()) WriteTextFile(path, format(results));
   }
   if (results.interrupted) return kInterruptedStatus;

@@ -39,6 +39,9 @@ struct Options : DeviceOptions {
   std::string html;
   std::string save;
   std::optional<std::string> baseline;
+  std::vector<std::string> expectations;
+  std::string write_expectations;
+  Shard shard;
 };
 
 // Returns the exit status, or throws a std::exception whose text names what was

@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "layer/tools/check/json.h"
+#include "layer/tools/check/sanitizer.h"
 #include "layer/tools/host/host.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/scenarios/protocol.h"
@@ -18,13 +19,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Outcome RunLister(EnvironmentChanges environment, bool layer) {
-  for (const auto& [name, value] : LayerEnvironment(layer)) {
-    environment[name] = value;
-  }
+Outcome RunLister(const EnvironmentChanges& environment, bool layer) {
   return RunCaptured(
       {{(LibexecPath() / "clguard-scenario").string(), scenarios::kListDevices},
-       environment},
+       EnvironmentFor(environment, layer)},
       std::chrono::seconds(60));
 }
 
@@ -33,13 +31,16 @@ std::string LibraryOf(const std::string& icd) {
   if (!fs::is_regular_file(path)) {
     throw std::runtime_error("--icd " + icd + ": there is no such file");
   }
-  if (path.extension() != ".icd") return PathForLoader(fs::absolute(path));
+  if (absl::AsciiStrToLower(path.extension().string()) != ".icd") {
+    return PathForLoader(fs::absolute(path));
+  }
   std::array<char, 4096> line{};
   std::ifstream file(path);
   if (!(file >> std::ws).getline(line.data(), line.size()) && line[0] != '\0') {
     throw std::runtime_error("--icd " + icd + ": its line is over 4095 bytes");
   }
   std::string library = line.data();
+  if (library.starts_with("\xef\xbb\xbf")) library.erase(0, 3);
   library.erase(library.find_last_not_of(" \t\r") + 1);
   if (library.empty()) {
     throw std::runtime_error("--icd " + icd + ": the file names no library");
@@ -57,12 +58,18 @@ EnvironmentChanges DriverEnvironment(const std::string& icd) {
       environment[name] = value;
     }
   }
-  if (!icd.empty()) {
+  std::vector<std::string> drivers;
+  if (icd.empty()) {
+    for (const DriverEntry& it : RegisteredDrivers()) {
+      drivers.push_back(it.library);
+    }
+  } else {
     // ocl-icd takes a library in the first. The Khronos loader finds no folder
     // there, and takes the second.
     environment["OCL_ICD_VENDORS"] = environment["OCL_ICD_FILENAMES"] =
-        LibraryOf(icd);
+        drivers.emplace_back(LibraryOf(icd));
   }
+  AllowForSanitizer(drivers, environment);
   return environment;
 }
 
@@ -121,7 +128,8 @@ std::vector<Listed> ListDevices(const std::string& icd) {
 
 }  // namespace
 
-std::vector<Device> FindDevices(const Selection& selection) {
+std::vector<Device> FindDevices(const Selection& selection,
+                                std::vector<Device>* left_out) {
   std::vector<std::string> icds = selection.icds;
   if (icds.empty()) icds.emplace_back();
   std::vector<Device> devices;
@@ -132,6 +140,7 @@ std::vector<Device> FindDevices(const Selection& selection) {
           IsChosen(selection.device, it.device_index, it.device.name)) {
         devices.push_back(it.device);
       } else {
+        if (left_out != nullptr) left_out->push_back(it.device);
         others += "\n  --platform " + it.platform_index + " --device " +
                   it.device_index + "  " + it.device.Title();
       }
@@ -144,18 +153,37 @@ std::vector<Device> FindDevices(const Selection& selection) {
   return devices;
 }
 
-EnvironmentChanges LayerEnvironment(bool layer) {
+bool NamesFit(const Selection& selection, const Device& device) {
+  // Any index may have been this device's.
+  return IsChosen(selection.platform, selection.platform, device.platform) &&
+         IsChosen(selection.device, selection.device, device.name);
+}
+
+EnvironmentChanges EnvironmentFor(const EnvironmentChanges& device,
+                                  bool layer) {
+  EnvironmentChanges environment;
   if (layer) {
-    EnvironmentChanges environment = {{"OPENCL_LAYERS", LayersWithClguard()}};
+    environment["OPENCL_LAYERS"] = LayersWithClguard();
     Preload(environment);
-    return environment;
+  } else {
+    // An administrator may have enabled the layer for every process.
+    environment["CLGUARD_MODE"] = "off";
+    if (!GetVariable("OPENCL_LAYERS").empty()) {
+      environment["OPENCL_LAYERS"] = OtherLayers();
+    }
+    DropPreload(environment);
   }
-  // An administrator may have enabled the layer for every process.
-  EnvironmentChanges environment = {{"CLGUARD_MODE", "off"}};
-  if (!GetVariable("OPENCL_LAYERS").empty()) {
-    environment["OPENCL_LAYERS"] = OtherLayers();
+  // A sanitizer's runtime must come first.
+  if (const auto runtime = device.find("LD_PRELOAD"); runtime != device.end()) {
+    std::optional<std::string>& list = environment["LD_PRELOAD"];
+    const std::string rest = list.value_or(GetVariable("LD_PRELOAD"));
+    const std::string first = runtime->second.value_or("");
+    list = rest.starts_with(first) ? rest
+           : rest.empty()          ? first
+                                   : first + ':' + rest;
   }
-  DropPreload(environment);
+  // Where both have a variable, the layer's has extended the device's.
+  environment.insert(device.begin(), device.end());
   return environment;
 }
 

@@ -19,11 +19,16 @@ struct Selection {
   std::string device;
 };
 
-// Throws std::runtime_error, which names the cause, if there is none.
-std::vector<Device> FindDevices(const Selection& selection);
+// Throws std::runtime_error, which names the cause, if there is none. Adds the
+// devices that are there but not selected to `left_out`, if that is given.
+std::vector<Device> FindDevices(const Selection& selection,
+                                std::vector<Device>* left_out = nullptr);
 
-// What keeps the layer out of a child process, or puts it in.
-EnvironmentChanges LayerEnvironment(bool layer);
+// Whether the selection's names, if it has any, fit a device.
+bool NamesFit(const Selection& selection, const Device& device);
+
+// A device's environment, and what keeps the layer out or puts it in.
+EnvironmentChanges EnvironmentFor(const EnvironmentChanges& device, bool layer);
 
 // Whether the OpenCL loader starts the layer.
 bool LayerLoads(const Device& device);

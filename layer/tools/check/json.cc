@@ -40,6 +40,14 @@ Json CellJson(const Results& results, const Cell& cell) {
     json["command"] = example.command;
     json["output"] = example.output;
     if (!example.backtrace.empty()) json["backtrace"] = example.backtrace;
+    if (!example.step.empty()) json["step"] = example.step;
+  }
+  for (const auto& [promise, runs] : cell.tally.broken) {
+    json["broken"].push_back(promise);
+  }
+  if (cell.expected) json["expected"] = true;
+  if (!cell.unexpected_passes.empty()) {
+    json["unexpected_passes"] = cell.unexpected_passes;
   }
   if (cell.layer) json["findings"] = Json::array();
   for (const Finding& it : cell.findings) {
@@ -92,6 +100,13 @@ Tally ReadTally(const Json& result) {
   if (Text(result, "outcome") != Name(tally.Overall())) {
     throw std::runtime_error(R"("outcome" disagrees with "counts")");
   }
+  if (!result.contains("broken")) return tally;
+  for (const Json& promise : List(result, "broken")) {
+    if (!promise.is_string()) {
+      throw std::runtime_error(promise.dump() + " is not a promise");
+    }
+    tally.broken[Printable(promise.get<std::string>())] = 1;
+  }
   return tally;
 }
 
@@ -116,7 +131,7 @@ void ReadCell(const Json& result, std::set<std::pair<std::string, bool>>& seen,
   results.cells.push_back(cell);
 }
 
-Results ReadResults(const Json& json) {
+Results ResultsIn(const Json& json) {
   const Json& version =
       Member(json, "version", &Json::is_number_integer, "a whole number");
   if (version != kFormatVersion) {
@@ -130,6 +145,7 @@ Results ReadResults(const Json& json) {
       json.contains("ignore_results") &&
       Member(json, "ignore_results", &Json::is_boolean, "true or false")
           .get<bool>();
+  if (json.contains("shard")) results.shard = Shard::Parse(Text(json, "shard"));
   for (const Json& device : List(json, "devices")) {
     results.devices.push_back({Text(device, "platform"),
                                Text(device, "vendor"),
@@ -142,7 +158,6 @@ Results ReadResults(const Json& json) {
       ReadCell(result, seen, results);
     }
   }
-  if (results.cells.empty()) throw std::runtime_error("it holds no results");
   return results;
 }
 
@@ -173,6 +188,13 @@ std::string ToJson(const Results& results) {
                {"ignore_results", results.ignore_results},
                {"scenarios", Json::array()},
                {"devices", Json::array()}};
+  if (results.shard.count > 1) {
+    json["shard"] = std::to_string(results.shard.index) + '/' +
+                    std::to_string(results.shard.count);
+  }
+  for (const Device& device : results.gone) {
+    json["gone"].push_back(DeviceJson(device));
+  }
   for (const Row& row : results.rows) {
     json["scenarios"].push_back({{"name", row.name},
                                  {"description", row.description},
@@ -199,10 +221,15 @@ std::string ToJson(const Results& results) {
   return json.dump(2) + '\n';
 }
 
+Results ReadResults(const std::string& path) {
+  return ResultsIn(ReadJsonFile(path, kMostResultsMib));
+}
+
 Results ReadBaseline(const std::string& path) {
   try {
-    constexpr std::size_t kMostMib = 16;
-    return ReadResults(ReadJsonFile(path, kMostMib));
+    Results results = ReadResults(path);
+    if (results.cells.empty()) throw std::runtime_error("it holds no results");
+    return results;
   } catch (const std::exception& error) {
     throw std::runtime_error(
         Printable("cannot use the baseline " + path + ": " + error.what() +

@@ -15,8 +15,13 @@ inline constexpr int kFormatVersion = 1;
 
 std::string ToJson(const Results& results);
 
-// Reads the devices, the rows' names and the tallies. Throws
-// std::runtime_error, which names the file and the cause.
+inline constexpr std::size_t kMostResultsMib = 16;
+
+// Reads the devices, the rows' names, the tallies and the shard. Throws a
+// std::exception that names the cause.
+Results ReadResults(const std::string& path);
+
+// The same for a file that must have results. The text names the file too.
 Results ReadBaseline(const std::string& path);
 
 // Valid UTF-8 that a terminal and an XML parser both take as text: U+FFFD

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <string_view>
 
+#include "absl/strings/str_join.h"
 #include "layer/tools/check/json.h"
 
 namespace clguard::tools::check {
@@ -55,6 +56,20 @@ std::string ChangeText(const Cell& cell) {
   return std::string(Name(cell.change)) + "; was " + Summary(*cell.baseline);
 }
 
+// What was wrong, in one line or several.
+std::string CauseText(const Cell& cell) {
+  const Evidence example = cell.Example();
+  std::vector<std::string> lines = cell.BrokenPromises();
+  if (!example.step.empty()) lines.push_back("at " + example.step);
+  if (!example.detail.empty() && !cell.tally.broken.contains(example.detail)) {
+    lines.push_back(example.detail);
+  }
+  for (const std::string& line : cell.unexpected_passes) {
+    lines.push_back("expected to fail by " + line);
+  }
+  return absl::StrJoin(lines, "\n");
+}
+
 std::string FindingsText(const Cell& cell) {
   std::string text;
   for (const Finding& it : cell.findings) {
@@ -84,10 +99,12 @@ std::string JunitSuite(const Results& results, std::size_t device, bool layer) {
       ++(counts ? failures : skipped);
       std::string message = cell.Summary();
       if (cell.change != Change::kNone) message += ": " + ChangeText(cell);
+      if (cell.expected) message += ", as expected";
+      if (!cell.unexpected_passes.empty()) message += ": an unexpected pass";
       if (!cell.advice.empty()) message += ". " + cell.advice;
       const char* tag = counts ? "failure" : "skipped";
       cases << '<' << tag << Attribute("message", message) << '>'
-            << Escaped(example.detail + "\nTo reproduce: " + example.command)
+            << Escaped(CauseText(cell) + "\nTo reproduce: " + example.command)
             << (cell.saved.empty() ? "" : "\nSaved: " + Escaped(cell.saved))
             << (example.backtrace.empty() ? ""
                                           : '\n' + Escaped(example.backtrace))
@@ -117,10 +134,10 @@ std::string HtmlCell(const Results& results, const Cell* cell) {
                       : verdict == Verdict::kClean ? "clean"
                                                    : "unsupported";
   std::string html = Escaped(cell->Summary());
-  if (verdict != Verdict::kClean) {
+  if (verdict != Verdict::kClean || results.Counts(*cell)) {
     const Evidence example = cell->Example();
-    html = "<details><summary>" + html + "</summary><p>" +
-           Escaped(example.detail) + "</p><pre class=\"command\">" +
+    html = "<details><summary>" + html + "</summary><pre>" +
+           Escaped(CauseText(*cell)) + "</pre><pre class=\"command\">" +
            Escaped(example.command) + "</pre><pre>" + Escaped(example.output) +
            "</pre>" +
            (example.backtrace.empty()
@@ -135,6 +152,7 @@ std::string HtmlCell(const Results& results, const Cell* cell) {
   }
   if (!cell->saved.empty())
     html += "<small>" + Escaped(cell->saved) + "</small>";
+  if (cell->expected) html += "<small>expected</small>";
   if (cell->slow_runs != 0) html += "<small>needed more time</small>";
   if (cell->change != Change::kNone) {
     html += "<small>" + Escaped(ChangeText(*cell)) + "</small>";
@@ -178,6 +196,10 @@ std::vector<bool> FailingRows(const Results& results) {
 
 std::string HtmlMissing(const Results& results) {
   std::string html;
+  for (const Device& device : results.gone) {
+    html += "<p class=\"counts\">Gone since the baseline: " +
+            Escaped(device.Title()) + "</p>\n";
+  }
   for (std::size_t device = 0; device < results.missing.size(); ++device) {
     if (results.missing[device].empty()) continue;
     html += "<details><summary>In the baseline of " +
@@ -201,6 +223,14 @@ std::string ToJunit(const Results& results) {
   for (std::size_t device = 0; device < results.devices.size(); ++device) {
     xml += JunitSuite(results, device, false);
     xml += JunitSuite(results, device, true);
+  }
+  for (const Device& device : results.gone) {
+    xml += "  <testsuite" + Attribute("name", device.Title()) +
+           R"( tests="1" failures="1" errors="0" skipped="0">)" +
+           "<testcase name=\"device-is-there\"" +
+           Attribute("classname", device.Title()) +
+           "><failure message=\"gone since the baseline\"/></testcase>"
+           "</testsuite>\n";
   }
   return xml + "</testsuites>\n";
 }

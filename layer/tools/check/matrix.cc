@@ -4,12 +4,12 @@
 #include <atomic>
 #include <future>
 #include <mutex>
-#include <set>
 
 #include "layer/tools/check/json.h"
 #include "layer/tools/check/runs.h"
 #include "layer/tools/check/terminal.h"
 #include "layer/tools/host/debugger.h"
+#include "layer/tools/scenarios/protocol.h"
 #include "layer/tools/scripts/protocol.h"
 
 namespace clguard::tools::check {
@@ -18,10 +18,11 @@ namespace {
 constexpr std::size_t kOutputKept = 2000;  // Bytes of each stream.
 constexpr std::size_t kBacktraceKept = std::size_t{64} << 10;
 
-// One fault fails hundreds of generated scripts. So only this many on a device
-// get what takes long: a backtrace, or a second run that hangs as well.
+// One fault fails hundreds of generated scripts, or dozens of scenarios that a
+// baseline has as clean. So only this many on a device get what takes long: a
+// backtrace, or a second run that hangs as well.
 constexpr int kGeneratedTraced = 10;
-constexpr int kGeneratedConfirmed = 2;
+constexpr int kMostConfirmed = 2;
 
 constexpr int kMoreTime = 3;  // Times as much, and at least:
 constexpr std::chrono::seconds kLeastExtraTime(5);
@@ -35,16 +36,25 @@ std::string Head(const std::string& backtrace) {
   return Printable(backtrace.substr(0, kBacktraceKept));
 }
 
-void Record(const Played& played, Cell& cell) {
+void Record(const Row& row, const Played& played, Cell& cell) {
   const auto& [verdict, detail] = played.judgement;
   ++cell.tally.counts[verdict];
   cell.seconds += std::chrono::duration<double>(played.outcome.elapsed).count();
   if (cell.findings.empty()) cell.findings = played.findings;
+  if (row.ChecksPromises() && IsFailure(verdict)) {
+    for (const std::string& line :
+         scenarios::ScenarioLines(played.outcome.out)) {
+      if (line != scenarios::kKeptLine) ++cell.tally.broken[Printable(line)];
+    }
+  }
   if (verdict != Verdict::kClean && !cell.evidence.contains(verdict)) {
     cell.evidence[verdict] = {
-        Printable(detail), Printable(ShellLine(played.command)),
+        Printable(detail),
+        Printable(ShellLine(played.command)),
         Printable(Tail(played.outcome.out) + Tail(played.outcome.err)),
-        Head(played.backtrace), played.command};
+        Head(played.backtrace),
+        played.command,
+        verdict >= Verdict::kHang ? Printable(played.step) : ""};
   }
 }
 
@@ -93,16 +103,20 @@ struct Doubt {
 
 void Settle(const Results& results, const Limits& limits,
             const std::vector<Doubt>& doubts) {
-  std::set<const Cell*> confirmed;
-  std::map<std::size_t, int> generated_confirmed;  // By device.
+  std::map<std::size_t, int> confirmed_on;  // By device.
   InParallel(
       doubts.size(), 1, "giving slow runs more time", [&](std::size_t i) {
         const auto& [cell, first] = doubts[i];
         Setup setup = SetupOf(results, limits, *cell);
-        int& generated = generated_confirmed[cell->device];
-        if (confirmed.contains(cell) ||
-            (setup.row.IsGenerated() && generated >= kGeneratedConfirmed)) {
-          return Record(first, *cell);
+        const auto has_run_out = [&](const Tally& tally) {
+          return tally.counts.contains(first.judgement.verdict);
+        };
+        const bool is_limited = setup.row.IsGenerated() || cell->baseline;
+        int& confirmed = confirmed_on[cell->device];
+        if (has_run_out(cell->tally) ||
+            (cell->baseline && has_run_out(*cell->baseline)) ||
+            (is_limited && confirmed >= kMostConfirmed)) {
+          return Record(setup.row, first, *cell);
         }
         setup.timeout = std::max(kMoreTime * limits.timeout,
                                  limits.timeout + kLeastExtraTime);
@@ -111,12 +125,11 @@ void Settle(const Results& results, const Limits& limits,
         const Played again = RunOnce(setup);
         if (again.outcome.kind == Outcome::Kind::kInterrupted) return;
         if (RanOutOfTime(setup.row, again.judgement.verdict)) {
-          confirmed.insert(cell);
-          if (setup.row.IsGenerated()) ++generated;
+          if (is_limited) ++confirmed;
         } else {
           ++cell->slow_runs;
         }
-        Record(again, *cell);
+        Record(setup.row, again, *cell);
       });
 }
 
@@ -150,7 +163,7 @@ void RunCells(Results& results, const Limits& limits, std::string_view activity,
         RanOutOfTime(setup.row, played.judgement.verdict)) {
       doubts.push_back({&cell, std::move(played)});
     } else {
-      Record(played, cell);
+      Record(setup.row, played, cell);
     }
   });
   Settle(results, limits, doubts);

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <set>
+#include <stdexcept>
 #include <tuple>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace clguard::tools::check {
 namespace {
@@ -25,6 +28,10 @@ std::string Device::Title() const {
 
 bool Row::Required() const {
   return standing == Name(scenarios::Standing::kRequired);
+}
+
+bool Row::IsWrongProgram() const {
+  return standing == Name(scenarios::Standing::kProgramIsWrong);
 }
 
 Row RowFor(const scenarios::Scenario& scenario) {
@@ -55,8 +62,25 @@ Verdict Tally::Overall() const {
   return found == counts.end() ? Verdict::kClean : found->first;
 }
 
+bool Tally::WasCutShort() const {
+  return counts.contains(Verdict::kCrash) || counts.contains(Verdict::kHang);
+}
+
+Shard Shard::Parse(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, '/');
+  Shard shard;
+  if (parts.size() != 2 || !absl::SimpleAtoi(parts[0], &shard.index) ||
+      !absl::SimpleAtoi(parts[1], &shard.count) || shard.index == 0 ||
+      shard.index > shard.count || shard.count > kMost) {
+    throw std::runtime_error("a shard is I/N, with I from 1 to N and N up to " +
+                             std::to_string(kMost));
+  }
+  return shard;
+}
+
 std::string_view Name(Change change) {
-  constexpr std::string_view kNames[] = {"none", "regression", "fix", "flaky"};
+  constexpr std::string_view kNames[] = {"none", "regression", "fix", "flaky",
+                                         "changed"};
   return kNames[static_cast<int>(change)];
 }
 
@@ -82,13 +106,26 @@ std::string_view SideName(bool layer) {
 
 std::string Cell::Summary() const {
   const auto crash = evidence.find(Verdict::kCrash);
-  return check::Summary(tally,
-                        crash == evidence.end() ? "" : crash->second.detail);
+  const std::string cause = crash == evidence.end() ? "" : crash->second.detail;
+  // A sanitizer's summary goes on after its name.
+  return check::Summary(tally, cause.substr(0, cause.find(':')));
 }
 
 Evidence Cell::Example() const {
   const auto found = evidence.find(tally.Overall());
   return found == evidence.end() ? Evidence() : found->second;
+}
+
+std::vector<std::string> Cell::BrokenPromises() const {
+  std::vector<std::string> all;
+  std::vector<std::string> fresh;
+  for (const auto& [promise, runs] : tally.broken) {
+    all.push_back(promise);
+    if (baseline && !baseline->broken.contains(promise)) {
+      fresh.push_back(promise);
+    }
+  }
+  return fresh.empty() ? all : fresh;
 }
 
 std::string_view Cell::Side() const { return SideName(layer); }
@@ -113,13 +150,20 @@ bool Results::Counts(const Cell& cell) const {
     return cell.tally.Failures() > 0 ||
            cell.tally.counts.contains(Verdict::kUnsupported);
   }
-  if (cell.baseline) return cell.change == Change::kRegression;
-  return rows[cell.row].Required() && cell.tally.Failures() > 0;
+  return cell.change == Change::kRegression || IsBreach(cell) ||
+         !cell.unexpected_passes.empty();
+}
+
+bool Results::IsBreach(const Cell& cell) const {
+  const Row& row = rows[cell.row];
+  return row.Required() && !row.IsDemanded() && !cell.baseline &&
+         !cell.expected && cell.tally.Failures() > 0;
 }
 
 bool Results::Passed() const {
-  return std::ranges::none_of(
-      cells, [this](const Cell& cell) { return Counts(cell); });
+  return gone.empty() && std::ranges::none_of(cells, [this](const Cell& cell) {
+           return Counts(cell);
+         });
 }
 
 std::string Results::Conclusion() const {
@@ -127,14 +171,25 @@ std::string Results::Conclusion() const {
                      : Passed()  ? "Passed: "
                                  : "Failed: ";
   const char* end = ignore_results ? ". Kernels' results were ignored." : ".";
-  const auto broken = std::ranges::count_if(cells, [this](const Cell& cell) {
-    return !cell.baseline && Counts(cell) && !rows[cell.row].IsDemanded();
-  });
+  const auto broken = std::ranges::count_if(
+      cells, [this](const Cell& cell) { return IsBreach(cell); });
   const auto unmet = std::ranges::count_if(cells, [this](const Cell& cell) {
     return Counts(cell) && rows[cell.row].IsDemanded();
   });
   if (unmet > 0)
     text += Count(unmet, "result", "results") + " of --require not clean; ";
+  if (!gone.empty()) {
+    text += Count(std::ssize(gone), "device", "devices") +
+            " of the baseline gone; ";
+  }
+  const auto passes = std::ranges::count_if(
+      cells, [](const Cell& cell) { return !cell.unexpected_passes.empty(); });
+  if (passes > 0) {
+    text += Count(passes, "unexpected pass", "unexpected passes") + "; ";
+  }
+  if (const auto known = std::ranges::count(cells, true, &Cell::expected)) {
+    text += Count(known, "failure", "failures") + " as expected; ";
+  }
   const std::string required = Count(broken, "failure", "failures") +
                                " of a result that the specification requires";
   if (earlier_devices.empty()) return text + required + end;
@@ -145,6 +200,9 @@ std::string Results::Conclusion() const {
   text += Count(changes(Change::kRegression), "regression", "regressions") +
           ", " + Count(changes(Change::kFix), "fix", "fixes") + ", " +
           std::to_string(changes(Change::kFlaky)) + " flaky";
+  if (const auto changed = changes(Change::kChanged)) {
+    text += ", " + std::to_string(changed) + " changed";
+  }
   if (broken > 0) text += "; outside the baseline, " + required;
   return text + end;
 }

@@ -41,6 +41,10 @@ inline constexpr char kGeneratedGroup[] = "generated";
 // A scenario, a script, or one of the user's programs.
 struct Row {
   [[nodiscard]] bool Required() const;
+  [[nodiscard]] bool IsWrongProgram() const;
+  [[nodiscard]] bool ChecksPromises() const {
+    return scenario != nullptr && scenarios::ChecksPromises(scenario->group);
+  }
   [[nodiscard]] bool IsScript() const { return !player_arguments.empty(); }
   [[nodiscard]] bool IsGenerated() const { return group == kGeneratedGroup; }
   // Given with --require.
@@ -70,20 +74,25 @@ struct Tally {
   [[nodiscard]] int Failures() const;
   // The commonest failure if there was any, so that a rare crash is not hidden.
   [[nodiscard]] Verdict Overall() const;
+  // Whether some run crashed or hung, and so left promises unchecked.
+  [[nodiscard]] bool WasCutShort() const;
 
   std::map<Verdict, int> counts;
+  // Of a scenario of promises: in how many runs each was broken.
+  std::map<std::string, int> broken;
 };
 
-enum class Change : std::uint8_t { kNone, kRegression, kFix, kFlaky };
+enum class Change : std::uint8_t { kNone, kRegression, kFix, kFlaky, kChanged };
 std::string_view Name(Change change);
 
 // One run that was not clean.
 struct Evidence {
   std::string detail;
-  std::string command;  // Repeats that run alone.
-  std::string output;   // The end of what it printed.
-  std::string backtrace;
+  std::string command;    // Repeats that run alone.
+  std::string output;     // The end of what it printed.
+  std::string backtrace;  // Or a sanitizer's report.
   Command run;
+  std::string step;  // What a scenario that crashed or hung was trying.
 };
 
 // What the layer reported.
@@ -99,6 +108,8 @@ struct Cell {
   [[nodiscard]] std::string Summary() const;
   // Of the overall verdict; empty if that is clean.
   [[nodiscard]] Evidence Example() const;
+  // The broken promises, or only the new ones if some are in the baseline.
+  [[nodiscard]] std::vector<std::string> BrokenPromises() const;
   // "without the layer" or "with the layer".
   [[nodiscard]] std::string_view Side() const;
   // Such as "double-release, leak".
@@ -116,6 +127,20 @@ struct Cell {
   double seconds = 0;  // Of all runs.
   std::optional<Tally> baseline;
   Change change = Change::kNone;
+  bool expected = false;  // An expectations file foresees how it failed.
+  // The lines of such a file that foresee a failure which did not come.
+  std::vector<std::string> unexpected_passes;
+};
+
+// Which share of the rows a check runs. `index` starts at 1.
+struct Shard {
+  static constexpr std::uint32_t kMost = 100'000;
+
+  // From "I/N". Throws std::runtime_error.
+  static Shard Parse(const std::string& text);
+
+  std::uint32_t index = 1;
+  std::uint32_t count = 1;
 };
 
 std::string Summary(const Tally& tally, std::string_view signal = "");
@@ -128,8 +153,11 @@ struct Results {
   void SortCells();
   // Whether the cell makes the check fail: it is a regression, or it has no
   // baseline and failed although the specification requires its result. A
-  // program of --require does unless every run is clean.
+  // program of --require does unless every run is clean. An expected failure
+  // does not, and an unexpected pass does.
   [[nodiscard]] bool Counts(const Cell& cell) const;
+  // Whether it counts as a failure of a required result, with no baseline.
+  [[nodiscard]] bool IsBreach(const Cell& cell) const;
   [[nodiscard]] bool Passed() const;
   // The last word, in one sentence.
   [[nodiscard]] std::string Conclusion() const;
@@ -145,6 +173,8 @@ struct Results {
     bool layer = false;
   };
   std::vector<std::vector<Missing>> missing;
+  std::vector<Device> gone;  // Devices of the baseline that are no longer here.
+  Shard shard;
   std::string date;             // In UTC, as in ISO 8601.
   std::string loader;           // Its file.
   bool ignore_results = false;  // What kernels computed was not judged.

@@ -20,18 +20,21 @@ namespace {
 namespace fs = std::filesystem;
 
 // A whole name, a group or a glob; failing those, a part of a name.
-std::vector<const scenarios::Scenario*> Matches(const std::string& filter) {
-  std::vector<const scenarios::Scenario*> matches;
-  for (const std::string& glob : {filter, '*' + filter + '*'}) {
-    for (const scenarios::Scenario& scenario : scenarios::Catalog()) {
-      if (report::MatchGlob(glob, scenario.name) ||
-          filter == Name(scenario.group)) {
-        matches.push_back(&scenario);
-      }
+std::set<const Row*> Matches(const std::string& filter,
+                             const std::vector<Row>& rows) {
+  std::set<const Row*> matches;
+  for (const Row& row : rows) {
+    if (report::MatchGlob(filter, row.name) || filter == row.group) {
+      matches.insert(&row);
     }
-    if (!matches.empty()) break;
   }
-  return matches;
+  if (!matches.empty()) return matches;
+  for (const Row& row : rows) {
+    if (report::MatchGlob('*' + filter + '*', row.name)) matches.insert(&row);
+  }
+  if (!matches.empty()) return matches;
+  throw std::runtime_error(Printable(
+      "--filter " + filter + " matches no scenario; --list shows them all"));
 }
 
 Row RowForProgram(const std::string& shell_line) {
@@ -146,25 +149,44 @@ Row RowForScript(const scripts::Script& script, const std::string& file) {
 }
 
 std::vector<Row> ChooseRows(const Choice& choice) {
-  const std::vector<Row> own = OwnRows(choice);
-  std::set<const scenarios::Scenario*> chosen;
-  for (const std::string& filter : choice.filters) {
-    if (std::ranges::count(own, filter, &Row::group) != 0) continue;
-    const auto matches = Matches(filter);
-    if (matches.empty() && std::ranges::count(own, filter, &Row::name) == 0) {
-      throw std::runtime_error("--filter " + filter +
-                               " matches no scenario; --list shows them all");
-    }
-    chosen.insert(matches.begin(), matches.end());
-  }
-  const bool takes_all = choice.filters.empty() && choice.generated == 0;
-  std::vector<Row> rows;
+  std::vector<Row> all;
   for (const scenarios::Scenario& scenario : scenarios::Catalog()) {
-    if (takes_all || chosen.contains(&scenario))
-      rows.push_back(RowFor(scenario));
+    all.push_back(RowFor(scenario));
   }
-  rows.insert(rows.end(), own.begin(), own.end());
+  std::ranges::move(OwnRows(choice), std::back_inserter(all));
+  std::set<const Row*> chosen;
+  for (const std::string& filter : choice.filters) {
+    chosen.merge(Matches(filter, all));
+  }
+  const bool narrows_search = std::ranges::any_of(chosen, &Row::IsGenerated);
+  const auto is_wanted = [&](const Row& row) {
+    if (chosen.contains(&row) || row.group == kProgramsGroup) return true;
+    if (row.IsGenerated()) return !narrows_search;
+    return choice.filters.empty() && (row.IsScript() || choice.generated == 0);
+  };
+  std::vector<Row> rows;
+  std::ranges::copy_if(all, std::back_inserter(rows), is_wanted);
+  if (!choice.scripts.empty() &&
+      std::ranges::count(rows, kScriptsGroup, &Row::group) == 0) {
+    std::cerr << "clguard: warning: --filter leaves out every script; add "
+                 "\"scripts\" to it to play them\n";
+  }
   return rows;
+}
+
+std::set<std::string> KeepShard(Shard shard, std::vector<Row>& rows) {
+  std::vector<Row> own;
+  std::set<std::string> others;
+  // In turn, since neighbours take about as long.
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (i % shard.count == shard.index - 1) {
+      own.push_back(std::move(rows[i]));
+    } else {
+      others.insert(rows[i].name);
+    }
+  }
+  rows = std::move(own);
+  return others;
 }
 
 }  // namespace clguard::tools::check

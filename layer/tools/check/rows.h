@@ -4,6 +4,7 @@
 #define CLGUARD_LAYER_TOOLS_CHECK_ROWS_H_
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct Choice {
 
 // Throws std::runtime_error, which names what is wrong with the choice.
 std::vector<Row> ChooseRows(const Choice& choice);
+
+// Leaves the shard's rows, and returns the names of the others.
+std::set<std::string> KeepShard(Shard shard, std::vector<Row>& rows);
 
 // `script` is what the file at the absolute path `file` holds.
 Row RowForScript(const scripts::Script& script, const std::string& file);

@@ -5,6 +5,7 @@
 
 #include "layer/tools/check/devices.h"
 #include "layer/tools/check/json.h"
+#include "layer/tools/check/sanitizer.h"
 #include "layer/tools/host/debugger.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/host/reports.h"
@@ -19,11 +20,8 @@ constexpr std::size_t kMostFindings = 20;
 
 Command CommandFor(const Setup& setup) {
   const Row& row = setup.row;
-  EnvironmentChanges environment = setup.device.environment;
-  // These extend a variable that both have.
-  for (const auto& [name, value] : LayerEnvironment(setup.layer)) {
-    environment[name] = value;
-  }
+  EnvironmentChanges environment =
+      EnvironmentFor(setup.device.environment, setup.layer);
   if (setup.ignore_results) {
     environment[scenarios::kIgnoreResultsVariable] = "1";
   } else if (!GetVariable(scenarios::kIgnoreResultsVariable).empty()) {
@@ -113,7 +111,13 @@ Played RunOnce(const Setup& setup) {
         "cannot run " + setup.row.shell_line + ": " +
         outcome.err.substr(0, outcome.err.find_last_not_of("\r\n") + 1)));
   }
+  played.step = scenarios::TakeSteps(played.outcome.err);
   played.judgement = JudgeRow(setup.row, outcome);
+  // Its exit status can be anything, 0 included.
+  if (const auto report = FindSanitizerReport(outcome.err)) {
+    played.judgement = {Verdict::kCrash, report->summary};
+    played.backtrace = report->text;
+  }
   if (reports) played.findings = FindingsIn(*reports);
   return played;
 }

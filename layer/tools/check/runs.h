@@ -26,7 +26,8 @@ struct Played {
   Outcome outcome;
   scenarios::Judgement judgement;
   std::vector<Finding> findings;
-  std::string backtrace;
+  std::string backtrace;  // Or a sanitizer's report.
+  std::string step;       // The last that a scenario named. Not in `outcome`.
 };
 
 // Throws std::runtime_error if the row's program cannot be run, which says

@@ -29,6 +29,7 @@ constexpr std::size_t kWrapWidth = 96;
 
 // The files have more than a screen can take.
 constexpr int kMostGeneratedListed = 20;
+constexpr std::size_t kMostPromisesListed = 5;
 constexpr int kMostBacktracesShown = 3;
 constexpr int kMostBacktraceLines = 200;
 
@@ -148,9 +149,11 @@ void PrintCell(const Results& results, const Cell& cell, bool with_backtrace) {
   }
   std::cout << ": " << cell.Summary();
   const Evidence example = cell.Example();
-  if (cell.tally.Overall() != Verdict::kCrash && !example.detail.empty()) {
+  if (cell.Summary().find(example.detail) == std::string::npos &&
+      !cell.tally.broken.contains(example.detail)) {
     std::cout << " (" << example.detail << ')';
   }
+  if (!example.step.empty()) std::cout << " at " << example.step;
   if (cell.change != Change::kNone) {
     std::cout << "; was " << Summary(*cell.baseline);
   }
@@ -159,6 +162,20 @@ void PrintCell(const Results& results, const Cell& cell, bool with_backtrace) {
   const Row& row = results.rows[cell.row];
   if (row.IsScript() && !row.Required())
     std::cout << "    " << row.description << '\n';
+  if (row.scenario != nullptr && row.Required() && results.Counts(cell)) {
+    std::cout << "    " << row.description << " (" << row.section << ")\n";
+  }
+  const std::vector<std::string> broken = cell.BrokenPromises();
+  for (std::size_t i = 0; i < std::min(broken.size(), kMostPromisesListed);
+       ++i) {
+    std::cout << "    broken: " << broken[i] << '\n';
+  }
+  if (broken.size() > kMostPromisesListed) {
+    std::cout << "    and " << broken.size() - kMostPromisesListed << " more\n";
+  }
+  for (const std::string& line : cell.unexpected_passes) {
+    std::cout << "    remove " << line << '\n';
+  }
   if (!cell.saved.empty()) std::cout << "    see " << cell.saved << '\n';
   for (const Finding& finding : cell.findings) {
     std::cout << "    " << finding.message << '\n';
@@ -253,22 +270,27 @@ void PrintResults(const Results& results) {
   });
   PrintCells(results, "Flaky, so neither a regression nor a fix",
              [](const Cell& cell) { return cell.change == Change::kFlaky; });
+  PrintCells(results, "Changed, but neither a regression nor a fix",
+             [](const Cell& cell) { return cell.change == Change::kChanged; });
+  PrintCells(results, "Expected to fail, but passed",
+             [](const Cell& cell) { return !cell.unexpected_passes.empty(); });
   PrintCells(results, "Fixes",
              [](const Cell& cell) { return cell.change == Change::kFix; });
   PrintCells(results, "Regressions", [](const Cell& cell) {
     return cell.change == Change::kRegression;
   });
   PrintCells(results, "Failures of what the specification requires",
-             [&](const Cell& cell) {
-               return !cell.baseline && results.Counts(cell) &&
-                      !results.rows[cell.row].IsDemanded();
-             });
+             [&](const Cell& cell) { return results.IsBreach(cell); });
   PrintCells(results, "Programs of --require that are not clean",
              [&](const Cell& cell) {
                return results.Counts(cell) &&
                       results.rows[cell.row].IsDemanded() &&
                       cell.change != Change::kRegression;
              });
+  for (const Device& device : results.gone) {
+    std::cout << Styled(kBold, "Gone since the baseline: ") << device.Title()
+              << "\n\n";
+  }
   std::cout << Styled(results.Passed() ? kGreen : kRed, results.Conclusion())
             << '\n';
 }

@@ -2,10 +2,12 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <thread>
 
 #include "layer/tools/check/check.h"
+#include "layer/tools/check/merge.h"
 #include "layer/tools/check/reduce.h"
 
 namespace clguard::tools {
@@ -39,14 +41,18 @@ void AddDeviceOptions(CLI::App& command, check::DeviceOptions& options) {
       .add_option("--timeout", options.timeout,
                   "Seconds after which a run counts as a hang")
       ->check(CLI::Range(0.1, 86'400.0))
+      // No comparison holds for it, so it is outside no range.
+      ->check([](const std::string& text) {
+        return std::isnan(std::stod(text)) ? text + " is not a number" : "";
+      })
       ->capture_default_str();
 }
 
 void AddChoiceOptions(CLI::App& command, check::Options& options) {
   check::Choice& choice = options.choice;
   AddRepeatable(command, "--filter", choice.filters, "PATTERN",
-                "Only these scenarios: names, groups, globs or parts of names, "
-                "separated by commas")
+                "Only these scenarios and scripts: names, groups, globs or "
+                "parts of names, separated by commas")
       ->delimiter(',');
   AddRepeatable(command, "--program", choice.programs, "COMMAND",
                 "Also run this shell command; it is clean if it exits with 0");
@@ -97,6 +103,22 @@ void AddCheckOptions(CLI::App& command, check::Options& options) {
           [&options](const std::string& path) { options.baseline = path; },
           "Compare with the file that an earlier --json wrote")
       ->type_name("FILE");
+  AddRepeatable(command, "--expectations", options.expectations, "FILE",
+                "Accept the known failures and flakes that this file lists");
+  AddText(command, "--write-expectations", options.write_expectations, "FILE",
+          "Write such a file, for the required results that failed");
+  command
+      .add_option_function<std::string>(
+          "--shard",
+          [&options](const std::string& text) {
+            try {
+              options.shard = check::Shard::Parse(text);
+            } catch (const std::runtime_error& error) {
+              throw CLI::ValidationError("--shard", error.what());
+            }
+          },
+          "Run only the I-th of N equal shares; `clguard merge` joins them")
+      ->type_name("I/N");
 }
 
 void AddReduceOptions(CLI::App& command, check::ReduceOptions& options) {
@@ -130,6 +152,16 @@ void AddCheckCommands(CLI::App& app, int& exit_status) {
   AddCheckOptions(*command, *checking);
   command->callback(
       [checking, &exit_status] { exit_status = check::Check(*checking); });
+
+  command = app.add_subcommand(
+      "merge", "Join the results of a check's shards into one baseline");
+  const auto merging = std::make_shared<check::MergeOptions>();
+  command->add_option("results", merging->files, "What each --json wrote")
+      ->type_name("FILE")
+      ->required();
+  AddText(*command, "--json", merging->json, "FILE", "Write the whole here")
+      ->required();
+  command->callback([merging] { check::Merge(*merging); });
 
   command = app.add_subcommand(
       "reduce",

@@ -1,4 +1,4 @@
-// The command lines of `clguard check` and `clguard reduce`.
+// The command lines of `clguard check`, `clguard merge` and `clguard reduce`.
 
 #ifndef CLGUARD_LAYER_TOOLS_CLI_CHECK_COMMANDS_H_
 #define CLGUARD_LAYER_TOOLS_CLI_CHECK_COMMANDS_H_

@@ -125,4 +125,15 @@ std::vector<std::string> ScenarioLines(std::string_view output) {
   return LinesAfter(kLinePrefix, output);
 }
 
+std::string TakeSteps(std::string& err) {
+  const std::vector<std::string> steps = LinesAfter(kStepPrefix, err);
+  if (steps.empty()) return "";
+  std::istringstream stream(std::exchange(err, ""));
+  for (std::string line; std::getline(stream, line);) {
+    const std::size_t at = line.find(kStepPrefix);
+    if (at != 0) err += line.substr(0, at) + '\n';
+  }
+  return steps.back();
+}
+
 }  // namespace clguard::scenarios

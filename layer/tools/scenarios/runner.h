@@ -64,6 +64,10 @@ bool FailsClearlyMore(FailureRate worse, FailureRate better);
 // The lines of `output` that a scenario printed, without their prefix.
 std::vector<std::string> ScenarioLines(std::string_view output);
 
+// Removes the lines that name a scenario's steps from what it wrote to stderr,
+// and returns the last step.
+std::string TakeSteps(std::string& err);
+
 }  // namespace clguard::scenarios
 
 #endif  // CLGUARD_LAYER_TOOLS_SCENARIOS_RUNNER_H_

@@ -87,6 +87,13 @@ void LetCallbacksRun() {
           "a user event's callback never came");
 }
 
+void CheckQuery(cl_int error, cl_uint name) {
+  if (error == CL_SUCCESS) return;
+  char call[32];
+  std::snprintf(call, sizeof call, "the query 0x%04X", name);
+  CheckCall(error, call);
+}
+
 bool HasVersion(int version) {
   static const int own = VersionOf(rig.device);
   return own >= version;
@@ -144,8 +151,12 @@ void EnqueueMarker(cl_command_queue queue, const WaitList& list,
 }
 
 std::vector<cl_command_queue> NewQueueOfEachMode() {
+  // rig.NewQueue makes the older call.
   std::vector<cl_command_queue> queues = {
-      CREATE(clCreateCommandQueue, rig.context, rig.device, 0)};
+      HasVersion(200)
+          ? CREATE(clCreateCommandQueueWithProperties, rig.context, rig.device,
+                   nullptr)
+          : CREATE(clCreateCommandQueue, rig.context, rig.device, 0)};
   if (HasOutOfOrderQueues()) queues.push_back(NewOutOfOrderQueue());
   return queues;
 }

@@ -14,6 +14,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <tuple>
 #include <vector>
 
 #include "layer/tools/scenarios/programs/rig.h"
@@ -51,11 +52,14 @@ void LetDriverRun();
 // The same, for a driver's thread that delivers callbacks.
 void LetCallbacksRun();
 
+void CheckQuery(cl_int error, cl_uint name);
+
 // The answer to a query whose parameters end with the usual four.
 template <typename Value, typename Query, typename... Arguments>
 Value Ask(Query query, Arguments... arguments) {
   Value value{};
-  CheckCall(query(arguments..., sizeof value, &value, nullptr), "a query");
+  CheckQuery(query(arguments..., sizeof value, &value, nullptr),
+             std::get<sizeof...(arguments) - 1>(std::tie(arguments...)));
   return value;
 }
 

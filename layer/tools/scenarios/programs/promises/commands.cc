@@ -397,7 +397,11 @@ bool Subject::HasLeftTrace() const {
 }
 
 bool Subject::HasRightResult() const {
-  if (kind.effect == Effect::kCall) return freed_.calls == 1;
+  // Like any callback, it may come a little later.
+  if (kind.effect == Effect::kCall) {
+    return Eventually([this] { return freed_.calls != 0; }) &&
+           freed_.calls == 1;
+  }
   const std::vector<std::size_t> from = from_.Indices();
   const std::vector<std::size_t> to = to_.Indices();
   if (kind.effect == Effect::kMap) {

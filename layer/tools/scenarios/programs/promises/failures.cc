@@ -13,6 +13,7 @@ namespace clguard::scenarios {
 namespace {
 
 constexpr cl_int kFailure = -1234;
+constexpr cl_int kNotYet = 1;  // No call gives it.
 
 // A queue of its own keeps its failure from the others.
 struct Victim {
@@ -43,7 +44,7 @@ void ExpectTerminated(const Victim& victim, const std::string& cause) {
           name + " never ended after " + cause)) {
     return;
   }
-  Promise(StatusOf(victim.event) < 0, name + " succeeded after " + cause);
+  Promise(StatusOf(victim.event) < 0, name + " was CL_COMPLETE after " + cause);
   if (victim.subject.EndsOnHost()) {
     Promise(!victim.subject.HasLeftTrace(), name + " ran after " + cause);
   }
@@ -161,11 +162,18 @@ PROMISES("failed-event-fails-blocking-calls") {
         CREATE(clCreateContext, nullptr, 1, &rig.device, nullptr, nullptr);
     rig.queue = rig.NewQueue();
     Subject& subject = Lasting<std::deque<Subject>>().emplace_back(kind);
-    Gate& gate = Lasting<std::deque<Gate>>().emplace_back(kFailure);
-    cl_int error = CL_SUCCESS;
-    gate.Blocks([&] {
-      error = subject.TryEnqueue(rig.queue, {gate}, nullptr, CL_TRUE);
-    });
+    cl_event failed = rig.NewUserEvent();
+    CHECK(clSetUserEventStatus(failed, kFailure));
+    // A driver that misses the failure waits for ever.
+    auto& error = Lasting<std::atomic<cl_int>>();
+    error = kNotYet;
+    std::thread([&subject, &error, failed] {
+      error = subject.TryEnqueue(rig.queue, {failed}, nullptr, CL_TRUE);
+    }).detach();
+    if (!Promise(Eventually([&] { return error != kNotYet; }),
+                 "a blocking " + kind.name + " waited for a failed event")) {
+      break;
+    }
     Promise(error == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
             "a blocking " + kind.name +
                 " did not give the error of an event in its wait list");

@@ -1,5 +1,8 @@
 // A program that releases all that it creates can run for ever.
 
+#include <cinttypes>
+#include <cstdio>
+
 #include "layer/tools/scenarios/programs/os.h"
 #include "layer/tools/scenarios/programs/promises/commands.h"
 #include "layer/tools/scenarios/programs/promises/objects.h"
@@ -23,29 +26,37 @@ int CyclesPerStretch(const std::function<void(int)>& run) {
   return static_cast<int>(std::clamp(20 / best, 1.0, 100.0));
 }
 
+// Half of the smallest block that an allocator gives.
+constexpr std::int64_t kBytesPerCycle = 16;
+
 // `run` does the given number of cycles, and waits for their commands.
-void ExpectSteady(const std::string& cycle,
-                  const std::function<void(int)>& run) {
+void ExpectSteady(const std::string& cycle, const std::function<void(int)>& run,
+                  std::int64_t bytes_per_cycle = kBytesPerCycle) {
   Step(cycle);
   const int cycles = CyclesPerStretch(run);
   struct Measure {
     const char* name;
+    const char* unit;
     std::int64_t Usage::*amount;
     std::int64_t allowed;  // In a stretch.
     int steady = 0;
-  } measures[] = {// Half of the smallest block that an allocator gives.
-                  {"memory", &Usage::heap_bytes, std::int64_t{16} * cycles},
-                  {"memory", &Usage::resident_kib, cycles / 16},
-                  {"the number of threads", &Usage::threads, 0},
-                  {"the number of open files", &Usage::files, 0}};
+  } measures[] = {
+      {"memory", "bytes of heap", &Usage::heap_bytes, bytes_per_cycle * cycles},
+      {"memory", "KiB of resident memory", &Usage::resident_kib,
+       4 * bytes_per_cycle * cycles / 1024},
+      {"the number of threads", "threads", &Usage::threads, 0},
+      {"the number of open files", "files", &Usage::files, 0}};
   const auto is_acquitted = [](const Measure& it) {
     return it.steady >= kSteadyStretches;
   };
-  Usage before = CurrentUsage();
+  const Usage first = CurrentUsage();
+  Usage before = first;
+  int done = 0;
   for (int i = 0;
        i < kMostStretches && !std::ranges::all_of(measures, is_acquitted);
        ++i) {
     run(cycles);
+    done += cycles;
     const Usage after = CurrentUsage();
     for (Measure& it : measures) {
       if (after.*it.amount - before.*it.amount <= it.allowed) ++it.steady;
@@ -53,16 +64,24 @@ void ExpectSteady(const std::string& cycle,
     before = after;
   }
   for (const Measure& it : measures) {
-    Promise(is_acquitted(it), it.name + (" grows with each " + cycle));
+    if (Promise(is_acquitted(it), it.name + (" grows with each " + cycle))) {
+      continue;
+    }
+    std::fprintf(stderr, "%s: %d cycles added %" PRId64 " %s\n", cycle.c_str(),
+                 done, before.*it.amount - first.*it.amount, it.unit);
   }
 }
 
 void ExpectSteadyCycles(const std::string& cycle,
-                        const std::function<void()>& once) {
-  ExpectSteady(cycle, [&](int cycles) {
-    for (int i = 0; i < cycles; ++i) once();
-    CHECK(clFinish(rig.queue));
-  });
+                        const std::function<void()>& once,
+                        std::int64_t bytes_per_cycle = kBytesPerCycle) {
+  ExpectSteady(
+      cycle,
+      [&](int cycles) {
+        for (int i = 0; i < cycles; ++i) once();
+        CHECK(clFinish(rig.queue));
+      },
+      bytes_per_cycle);
 }
 
 void CL_CALLBACK IgnoreEvent(cl_event, cl_int, void*) {}
@@ -192,18 +211,23 @@ PROMISES("builds-leave-nothing-behind") {
   unsigned char* bytes = binary.data();
   CHECK(clGetProgramInfo(rig.program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes,
                          nullptr));
+  // Four compilers of six keep 200 to 450 bytes of each. A program is larger.
+  constexpr std::int64_t kBytesPerBuild = 1024;
   // From source, each cycle would take a compiler's time.
-  ExpectSteadyCycles("build of a program from its binary", [&] {
-    const std::size_t size = binary.size();
-    const unsigned char* given = bytes;
-    cl_program program = CREATE(clCreateProgramWithBinary, rig.context, 1,
-                                &rig.device, &size, &given, nullptr);
-    CHECK(clBuildProgram(program, 1, &rig.device, "", nullptr, nullptr));
-    std::array<cl_kernel, 3> kernels{};
-    CHECK(clCreateKernelsInProgram(program, 3, kernels.data(), nullptr));
-    CHECK(clReleaseProgram(program));
-    for (cl_kernel kernel : kernels) CHECK(clReleaseKernel(kernel));
-  });
+  ExpectSteadyCycles(
+      "build of a program from its binary",
+      [&] {
+        const std::size_t size = binary.size();
+        const unsigned char* given = bytes;
+        cl_program program = CREATE(clCreateProgramWithBinary, rig.context, 1,
+                                    &rig.device, &size, &given, nullptr);
+        CHECK(clBuildProgram(program, 1, &rig.device, "", nullptr, nullptr));
+        std::array<cl_kernel, 3> kernels{};
+        CHECK(clCreateKernelsInProgram(program, 3, kernels.data(), nullptr));
+        CHECK(clReleaseProgram(program));
+        for (cl_kernel kernel : kernels) CHECK(clReleaseKernel(kernel));
+      },
+      kBytesPerBuild);
 }
 
 }  // namespace

@@ -20,7 +20,13 @@ void ExpectHeld(const Subject& subject, cl_event event, cl_command_queue queue,
   const bool waited =
       Promise(!ran || !gate.IsClosed(), name + " did not wait for " + what);
   gate.Open();
-  if (event != nullptr) AwaitEnd(event, name);
+  // A clFinish that returns early is for its own scenario to name.
+  Event marker;
+  if (event == nullptr) {
+    EnqueueMarker(queue, {}, marker.Out());
+    CHECK(clFlush(queue));
+  }
+  AwaitEnd(event == nullptr ? marker : event, name);
   CHECK(clFinish(queue));
   Promise(!waited || subject.HasRightResult(),
           name + " gave wrong data after waiting for " + what);
@@ -182,11 +188,15 @@ PROMISES("long-backlog-keeps-order") {
 
 // `barrier` enqueues one that must follow the event that it is given.
 void ExpectBarrierToHold(
-    const std::string& name,
+    const std::string& name, bool of_markers,
     const std::function<void(cl_command_queue, const WaitList&)>& barrier) {
   cl_command_queue queue = NewOutOfOrderQueue();
   const Kind& filler = KindOf(CL_COMMAND_COPY_BUFFER);
   for (const Kind& kind : Kinds()) {
+    if (of_markers !=
+        (kind.type == CL_COMMAND_MARKER || kind.type == CL_COMMAND_BARRIER)) {
+      continue;
+    }
     // Next to the barrier and with no list, or further on and with one.
     for (const bool is_next : {true, false}) {
       Subject between(filler);
@@ -204,25 +214,31 @@ void ExpectBarrierToHold(
   }
 }
 
-PROMISES("barrier-holds-later-commands") {
-  ExpectBarrierToHold("clEnqueueBarrier",
+void ExpectBarriersToHold(bool markers) {
+  ExpectBarrierToHold("clEnqueueBarrier", markers,
                       [](cl_command_queue queue, const WaitList&) {
                         CHECK(clEnqueueBarrier(queue));
                       });
   if (!HasVersion(120)) return;
-  ExpectBarrierToHold("a barrier with no wait list", [](cl_command_queue queue,
-                                                        const WaitList&) {
-    CHECK(clEnqueueBarrierWithWaitList(queue, 0, nullptr, nullptr));
-  });
-  ExpectBarrierToHold("a barrier with a wait list", [](cl_command_queue queue,
-                                                       const WaitList& list) {
-    Event event;
-    CHECK(clEnqueueBarrierWithWaitList(queue, 1, list.data(), event.Out()));
-  });
+  ExpectBarrierToHold(
+      "a barrier with no wait list", markers,
+      [](cl_command_queue queue, const WaitList&) {
+        CHECK(clEnqueueBarrierWithWaitList(queue, 0, nullptr, nullptr));
+      });
+  ExpectBarrierToHold(
+      "a barrier with a wait list", markers,
+      [](cl_command_queue queue, const WaitList& list) {
+        Event event;
+        CHECK(clEnqueueBarrierWithWaitList(queue, 1, list.data(), event.Out()));
+      });
 }
 
+PROMISES("barrier-holds-later-commands") { ExpectBarriersToHold(false); }
+
+PROMISES("barrier-holds-later-markers") { ExpectBarriersToHold(true); }
+
 PROMISES("enqueued-wait-holds-later-commands") {
-  ExpectBarrierToHold("clEnqueueWaitForEvents",
+  ExpectBarrierToHold("clEnqueueWaitForEvents", false,
                       [](cl_command_queue queue, const WaitList& list) {
                         CHECK(clEnqueueWaitForEvents(queue, 1, list.data()));
                       });

@@ -1,6 +1,6 @@
 // What events say, and when, how often and with what callbacks are called.
 
-#include <deque>
+#include <set>
 
 #include "layer/tools/scenarios/programs/promises/commands.h"
 #include "layer/tools/scenarios/programs/promises/listener.h"
@@ -154,8 +154,11 @@ void ExpectSilence(const Listeners& listeners, const Gate& gate,
 // Calls `release` when all have come: none may come again for that.
 void ExpectOneCallEach(const Listeners& listeners, const std::string& owner,
                        const std::function<void()>& release) {
+  std::set<cl_int> silent;  // Triggers that are not worth another wait.
   for (const Listener* it : listeners) {
-    if (!Promise(it->Comes(), it->Name() + " of " + owner + " never came")) {
+    if (silent.contains(it->trigger) ||
+        !Promise(it->Comes(), it->Name() + " of " + owner + " never came")) {
+      silent.insert(it->trigger);
       continue;
     }
     Promise(it->given_event == it->event,
@@ -242,8 +245,8 @@ struct Chain {
   }
 
   void Extend() {
-    Event event;
-    CHECK(rig.Launch(rig.fill, nullptr, event.Out()));
+    cl_event event = nullptr;  // Never released: the callback asks it.
+    CHECK(rig.Launch(rig.fill, nullptr, &event));
     CHECK(clSetEventCallback(event, CL_COMPLETE, Link, this));
     rig.Flush();
   }

@@ -106,7 +106,8 @@ void ExpectEachResultAfter(const Way& way, cl_command_queue queue) {
     subject.Enqueue(queue, {}, event.Out());
     bool right = true;
     way.learn(queue, event, [&] {
-      right = !subject.EndsOnHost() || subject.HasRightResult();
+      right = !subject.EndsOnHost() || kind.effect == Effect::kCall ||
+              subject.HasRightResult();
     });
     Promise(right && subject.HasRightResult(),
             kind.name + " had not given the right data after " + way.name);
@@ -438,22 +439,14 @@ PROMISES("several-maps-are-kept-apart") {
     Step(name);
     Grid expected = NewGrid();
     const Store store(place, expected);
-    const auto expect_count = [&](cl_uint count) {
-      CHECK(clFinish(rig.queue));
-      Promise(Ask<cl_uint>(clGetMemObjectInfo, store.memory,
-                           CL_MEM_MAP_COUNT) == count,
-              "the map count of " + name + " did not follow its maps");
-    };
     for (const bool oldest_first : {true, false}) {
       const Mapping maps[] = {
           {store, PartOf(store, false), CL_MAP_WRITE, CL_TRUE},
           {store, PartOf(store, true), CL_MAP_WRITE, CL_TRUE}};
-      expect_count(2);
-      cl_uint open = 2;
       for (const Mapping* it : {&maps[!oldest_first], &maps[oldest_first]}) {
         it->Write(8, expected);
         it->Unmap();
-        expect_count(--open);
+        CHECK(clFinish(rig.queue));
       }
       Promise(Same(store.Read(), expected),
               "one of two maps of " + name + " lost what was written");
@@ -462,11 +455,29 @@ PROMISES("several-maps-are-kept-apart") {
     const Mapping whole(store, store.Whole(), CL_MAP_READ, CL_TRUE);
     const Mapping part(store, PartOf(store, true), CL_MAP_READ, CL_TRUE);
     whole.Unmap();
-    expect_count(1);
+    CHECK(clFinish(rig.queue));
     Promise(part.Shows(expected),
             "a map of " + name + " ended with another that overlapped it");
     part.Unmap();
-    expect_count(0);
+    CHECK(clFinish(rig.queue));
+  }
+}
+
+PROMISES("map-count-follows-maps") {
+  for (const Place place : MappablePlaces()) {
+    if (place == Place::kSvm) continue;
+    const std::string name = Name(place);
+    Step(name);
+    const Store store(place, NewGrid());
+    const Mapping maps[] = {{store, PartOf(store, false), CL_MAP_READ, CL_TRUE},
+                            {store, PartOf(store, true), CL_MAP_READ, CL_TRUE}};
+    for (cl_uint open = 2;; maps[--open].Unmap()) {
+      CHECK(clFinish(rig.queue));
+      Promise(Ask<cl_uint>(clGetMemObjectInfo, store.memory,
+                           CL_MEM_MAP_COUNT) == open,
+              "the map count of " + name + " did not follow its maps");
+      if (open == 0) break;
+    }
   }
 }
 
