@@ -11,9 +11,30 @@ namespace clguard::scenarios {
 namespace {
 
 // Pools and caches fill up and then stop, but a leak grows in every stretch of
-// cycles. So a few steady stretches acquit, and only a leak takes long.
-constexpr int kSteadyStretches = 3;
-constexpr int kMostStretches = 40;
+// cycles. So the first steady stretches acquit, and only a leak takes long.
+constexpr int kMostStretches = 50;
+
+// One of the amounts that may grow, as it stood after each stretch.
+struct Measure {
+  // What a driver's thread has yet to free makes peaks, so this compares the
+  // troughs of two spans. They lengthen, or a leak would get lucky in the end.
+  [[nodiscard]] bool HasSettled() const {
+    const std::ptrdiff_t count = std::ssize(history);
+    const std::ptrdiff_t span = std::clamp<std::ptrdiff_t>(count / 2, 2, 6);
+    if (count < 2 * span) return false;
+    const auto middle = history.end() - span;
+    return *std::min_element(middle, history.end()) -
+               *std::min_element(middle - span, middle) <=
+           span * allowed;
+  }
+
+  const char* name;
+  const char* unit;
+  std::int64_t Usage::*amount;
+  std::int64_t allowed;  // In a stretch.
+  std::vector<std::int64_t> history = {};
+  bool is_acquitted = false;
+};
 
 // Fewer cycles make a stretch where each is slow.
 int CyclesPerStretch(const std::function<void(int)>& run) {
@@ -34,41 +55,30 @@ void ExpectSteady(const std::string& cycle, const std::function<void(int)>& run,
                   std::int64_t bytes_per_cycle = kBytesPerCycle) {
   Step(cycle);
   const int cycles = CyclesPerStretch(run);
-  struct Measure {
-    const char* name;
-    const char* unit;
-    std::int64_t Usage::*amount;
-    std::int64_t allowed;  // In a stretch.
-    int steady = 0;
-  } measures[] = {
+  Measure measures[] = {
       {"memory", "bytes of heap", &Usage::heap_bytes, bytes_per_cycle * cycles},
       {"memory", "KiB of resident memory", &Usage::resident_kib,
        4 * bytes_per_cycle * cycles / 1024},
       {"the number of threads", "threads", &Usage::threads, 0},
       {"the number of open files", "files", &Usage::files, 0}};
-  const auto is_acquitted = [](const Measure& it) {
-    return it.steady >= kSteadyStretches;
-  };
-  const Usage first = CurrentUsage();
-  Usage before = first;
-  int done = 0;
-  for (int i = 0;
-       i < kMostStretches && !std::ranges::all_of(measures, is_acquitted);
-       ++i) {
-    run(cycles);
-    done += cycles;
-    const Usage after = CurrentUsage();
+  for (Measure& it : measures) it.history.reserve(kMostStretches + 1);
+  for (int stretches = 0;; ++stretches) {
+    const Usage usage = CurrentUsage();
     for (Measure& it : measures) {
-      if (after.*it.amount - before.*it.amount <= it.allowed) ++it.steady;
+      it.history.push_back(usage.*it.amount);
+      it.is_acquitted |= it.HasSettled();
     }
-    before = after;
+    if (std::ranges::all_of(measures, &Measure::is_acquitted)) return;
+    if (stretches == kMostStretches) break;
+    run(cycles);
   }
   for (const Measure& it : measures) {
-    if (Promise(is_acquitted(it), it.name + (" grows with each " + cycle))) {
+    if (Promise(it.is_acquitted, it.name + (" grows with each " + cycle))) {
       continue;
     }
     std::fprintf(stderr, "%s: %d cycles added %" PRId64 " %s\n", cycle.c_str(),
-                 done, before.*it.amount - first.*it.amount, it.unit);
+                 kMostStretches * cycles,
+                 it.history.back() - it.history.front(), it.unit);
   }
 }
 
