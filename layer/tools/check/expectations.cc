@@ -201,6 +201,7 @@ Expectations ReadExpectations(const std::vector<std::string>& paths) {
 }
 
 void SkipRows(const Expectations& expectations, std::vector<Row>& rows) {
+  if (expectations.empty()) return;
   std::vector<Row> known = rows;
   for (const scenarios::Scenario& it : scenarios::Catalog()) {
     known.push_back(RowFor(it));

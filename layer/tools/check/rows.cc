@@ -165,7 +165,9 @@ std::vector<Row> ChooseRows(const Choice& choice) {
     return choice.filters.empty() && (row.IsScript() || choice.generated == 0);
   };
   std::vector<Row> rows;
-  std::ranges::copy_if(all, std::back_inserter(rows), is_wanted);
+  for (Row& row : all) {
+    if (is_wanted(row)) rows.push_back(std::move(row));
+  }
   if (!choice.scripts.empty() &&
       std::ranges::count(rows, kScriptsGroup, &Row::group) == 0) {
     std::cerr << "clguard: warning: --filter leaves out every script; add "

@@ -18,6 +18,11 @@ namespace {
 
 constexpr std::size_t kMostFindings = 20;
 
+bool MeasuresGrowth(const scenarios::Scenario& scenario) {
+  return scenario.group == scenarios::Group::kGrowth ||
+         scenario.name.ends_with("-do-not-grow");
+}
+
 Command CommandFor(const Setup& setup) {
   const Row& row = setup.row;
   EnvironmentChanges environment =
@@ -43,6 +48,14 @@ Command CommandFor(const Setup& setup) {
     Command command = ShellCommand(row.shell_line);
     command.environment = environment;
     return command;
+  }
+  // The layer remembers each address that a handle has had, and under
+  // AddressSanitizer's quarantine none comes again.
+  if (setup.layer && MeasuresGrowth(*row.scenario) &&
+      setup.device.environment.contains("LD_PRELOAD")) {
+    std::optional<std::string>& options = environment["ASAN_OPTIONS"];
+    options = options.value_or("") +
+              ":quarantine_size_mb=0:thread_local_quarantine_size_kb=0";
   }
   if (row.scenario->group == scenarios::Group::kStress) {
     environment[scenarios::kSeedVariable] =
