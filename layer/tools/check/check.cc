@@ -82,8 +82,6 @@ bool MayBeLuck(const Row& row, const Cell& cell) {
     return false;
   }
   if (row.IsScript()) return !row.Required();
-  // The one guarantee that drivers are known to break by a race.
-  if (row.name == "sub-device-goes-with-queue") return true;
   return row.scenario != nullptr &&
          row.scenario->group != scenarios::Group::kLifetime &&
          row.scenario->group != scenarios::Group::kNeverWorse;

@@ -39,6 +39,7 @@ constexpr char kOutOfOrder[] =
     "Out-of-Order Execution of Kernels and Memory Object Commands";
 constexpr char kProfiling[] =
     "Profiling Operations on Memory Objects and Kernels";
+constexpr char kLinking[] = "Separate Compilation and Linking of Programs";
 constexpr char kCounting[] = "Glossary: Reference Count";
 
 constexpr char kBare[] = "clguard-scenario-bare";
@@ -534,8 +535,11 @@ constexpr Scenario kCatalog[] = {
      "order",
      kStatuses, kRequired, kProfiling, kKeptLine},
     {"build-callbacks-come-once",
-     "A build, compile or link calls back once, when its outcome can be seen",
-     kStatuses, kRequired, kBuilding, kKeptLine},
+     "A build calls back once, when its outcome can be seen", kStatuses,
+     kRequired, kBuilding, kKeptLine},
+    {"link-callbacks-come-once",
+     "A compile and a link each call back once, when the outcome can be seen",
+     kStatuses, kRequired, kLinking, kKeptLine},
 
     {"failed-event-ends-its-commands",
      "A user event that is set to an error ends the commands that wait for it",

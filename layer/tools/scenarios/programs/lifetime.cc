@@ -89,25 +89,12 @@ void ComputeOnReleasedSubDevice() {
 
 SCENARIO("queue-keeps-sub-device") { ComputeOnReleasedSubDevice(); }
 
-// A driver's thread may hold the queue for a moment after the last wait. One
-// try seldom loses that race, and a baseline would then have it as clean.
+// A driver's thread may hold the queue for a moment after the last wait, so the
+// queue may be the last to go. Here it is certain to be.
 SCENARIO("sub-device-goes-with-queue") {
   ComputeOnReleasedSubDevice();
-  rig.Release();
-  const double deadline = NowInMilliseconds() + 2000;
-  for (int i = 0; i < 1000 && NowInMilliseconds() < deadline; ++i) {
-    rig.device = NewSubDevice();
-    rig.context =
-        CREATE(clCreateContext, nullptr, 1, &rig.device, nullptr, nullptr);
-    rig.queue = rig.NewQueue();
-    rig.buffer = rig.NewBuffer();
-    CHECK(clReleaseDevice(rig.device));
-    CHECK(clEnqueueWriteBuffer(rig.queue, rig.buffer, CL_TRUE, 0, sizeof i, &i,
-                               0, nullptr, nullptr));
-    CHECK(clReleaseMemObject(rig.buffer));
-    CHECK(clReleaseCommandQueue(rig.queue));
-    CHECK(clReleaseContext(rig.context));
-  }
+  CHECK(clReleaseContext(rig.context));
+  rig.ReleaseChildren();
   SleepFor(50);
 }
 

@@ -372,9 +372,11 @@ PROMISES("build-callbacks-come-once") {
             CREATE(clCreateProgramWithSource, rig.context, 1, &text, nullptr),
             it);
       });
-  if (!HasVersion(120) || !AskDevice<cl_bool>(CL_DEVICE_LINKER_AVAILABLE)) {
-    return;
-  }
+}
+
+PROMISES("link-callbacks-come-once") {
+  Needs(HasVersion(120) && AskDevice<cl_bool>(CL_DEVICE_LINKER_AVAILABLE),
+        "a linker");
   cl_program compiled = ExpectBuildCallback(
       "clCompileProgram", CL_BUILD_SUCCESS, [](BuildListener* it) {
         cl_program program = rig.NewProgram();
@@ -384,8 +386,9 @@ PROMISES("build-callbacks-come-once") {
       });
   ExpectBuildCallback(
       "clLinkProgram", CL_BUILD_SUCCESS, [&](BuildListener* it) {
-        return CREATE(clLinkProgram, rig.context, 1, &rig.device, "", 1,
-                      &compiled, BuildListener::Note, it);
+        // A library takes far less time than an executable.
+        return CREATE(clLinkProgram, rig.context, 1, &rig.device,
+                      "-create-library", 1, &compiled, BuildListener::Note, it);
       });
 }
 
