@@ -133,21 +133,23 @@ class Mutants(MutantTest):
 
 
 class FullMutants(MutantTest):
-    """The manual's score. With CLGUARDTEST_WHOLE, each mutant gets the whole check."""
+    """The manual's score.
 
-    def test_each_is_a_regression_five_times_of_five(self):
-        scenarios = ",".join({it for _, it, _ in MUTANTS})
+    Each mutant gets only its scenario. With CLGUARDTEST_WHOLE it gets the whole
+    check, against a baseline.
+    """
+
+    def test_each_is_caught_five_times_of_five(self):
         whole = "CLGUARDTEST_WHOLE" in os.environ
-        only = [] if whole else [f"--filter={scenarios}"]
-        baseline = self.baseline(self.report(*only, status=None, **self.mutant("none")))
+        if whole:
+            baseline = self.baseline(self.report(status=None, **self.mutant("none")))
 
         def attempt(name, scenario, message):
-            for run in range(5):
-                only = [] if whole else [f"--filter={scenario}"]
-                file = f"{name}-{run}.json"
-                self.check(*only, baseline, f"--json={file}", status=1, **self.mutant(name))
-                [cell] = cells(self.read(file), scenario=scenario, change="regression")
-                self.assertIn(message, "\n".join(cell["broken"]))
+            for _ in range(5):
+                choice = baseline if whole else f"--filter={scenario}"
+                self.check(choice, f"--json={name}.json", status=1, **self.mutant(name))
+                [cell] = cells(self.read(f"{name}.json"), scenario=scenario)
+                self.assertIn(message, "\n".join(cell.get("broken", [])))
 
         self.for_each(MUTANTS, attempt)
 

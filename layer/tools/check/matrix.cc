@@ -159,7 +159,7 @@ void RunCells(Results& results, const Limits& limits, std::string_view activity,
     Played played = RunOnce(setup);
     if (played.outcome.kind == Outcome::Kind::kInterrupted) return;
     hold.lock();
-    if (setup.row.Required() &&
+    if ((setup.row.Required() || setup.row.ChecksPromises()) &&
         RanOutOfTime(setup.row, played.judgement.verdict)) {
       doubts.push_back({&cell, std::move(played)});
     } else {

@@ -18,8 +18,9 @@ struct Limits {
 };
 
 // Runs each cell until it has had `runs_wanted(cell)` runs in all, or until an
-// interrupt. `activity` labels the progress bar. A run of a required row that
-// runs out of time counts only if it does so again, alone and with more.
+// interrupt. `activity` labels the progress bar. A run of a required row, or of
+// promises, that runs out of time counts only if it does so again, alone and
+// with more.
 void RunCells(Results& results, const Limits& limits, std::string_view activity,
               const std::function<int(const Cell&)>& runs_wanted);
 

@@ -58,16 +58,15 @@ void Step(const std::string& what) {
 
 bool Eventually(const std::function<bool()>& happened) {
   // What has not come once is unlikely to come for the next command either.
-  static int patience = 3000;
-  for (int i = 0; i < 20; ++i) {
+  static bool is_patient = true;
+  // A busy machine stretches the polls, but must not stretch them into a hang.
+  const double deadline = NowInMilliseconds() + (is_patient ? 3000 : 30);
+  const int fewest_polls = is_patient ? 300 : 30;
+  for (int i = 0; i < fewest_polls || NowInMilliseconds() < deadline; ++i) {
     if (happened()) return true;
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
+    std::this_thread::sleep_for(std::chrono::microseconds(i < 20 ? 50 : 1000));
   }
-  for (int i = 0; i < patience; ++i) {
-    if (happened()) return true;
-    SleepFor(1);
-  }
-  patience = 30;
+  is_patient = false;
   return happened();
 }
 

@@ -42,7 +42,7 @@ bool Promise(bool kept, const std::string& otherwise);
 // Names what is being tried, for the report of a crash or a hang.
 void Step(const std::string& what);
 
-// Polls for some seconds, which stretch on a busy machine.
+// Polls for three seconds, or longer on a machine that is very busy.
 [[nodiscard]] bool Eventually(const std::function<bool()>& happened);
 
 // Sends commands through a queue of their own and waits for them. By then the
