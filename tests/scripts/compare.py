@@ -39,6 +39,7 @@ class Result:
     guarded: Play
     fault: str = ""
     is_confirmed: bool = False
+    used_freed_object: bool = False
 
 
 def complaint(script: Script, run: Play, bare: Play) -> str:
@@ -51,6 +52,10 @@ def complaint(script: Script, run: Play, bare: Play) -> str:
     if script.standing == "required" and run.findings:
         return f"finding: {run.findings[0]}"
     return ""
+
+
+def refusals(run: Play) -> int:
+    return sum("refused the" in finding for finding in run.findings)
 
 
 def silent_loss(run: Play) -> str:
@@ -91,7 +96,8 @@ class Bench:
         name, standing = text.splitlines()[1].removeprefix("# ").split(": ")
         return Script(name, standing, text)
 
-    def play(self, script: Script, guarded: bool, is_patient: bool = False) -> Play:
+    def play(self, script: Script, guarded: bool, is_patient: bool = False,
+             sees_frees: bool = True) -> Play:
         """Most hangs are the driver's own, so only a suspect gets much time."""
         scale = 4 if is_patient else 1
         is_long = "\nbuild " in script.text or "\nrepeat " in script.text
@@ -100,6 +106,7 @@ class Bench:
         changes = {"CLSCENARIO_PATIENCE": str(750 * scale)}
         if guarded:
             changes["OPENCL_LAYERS"] = str(self.layer)
+            changes["CLGUARD_HOOKS"] = "on" if sees_frees else "off"
         return play(self.player, script.text, self.environment | changes, limits)
 
     def bare(self, script: Script) -> Play:
@@ -124,12 +131,28 @@ class Bench:
                             f"and the layer says: {'; '.join(result.guarded.findings)}")
         return result
 
+    def reads_wrongly(self, script: Script, line: int) -> bool:
+        """Whether, with no layer, that read brings wrong values even if it is waited for."""
+        lines = script.text.splitlines()
+        words = lines[line - 1].split()
+        lines.insert(line, f"finish {words[words.index('read') + 1]}")
+        waited = Script(script.name, script.standing, "\n".join(lines) + "\n")
+        return self.play(waited, guarded=False, is_patient=True).verdict == "wrong result"
+
     def confirm(self, result: Result) -> None:
         """The driver may have lost a race that it loses without the layer too."""
         script = result.script
         fault = complaint(script, result.guarded, result.bare) or silent_loss(result.guarded)
         if fault.startswith("finding") and result.guarded.verdict == "clean":
             result.fault, result.is_confirmed = fault, True  # No race excuses it.
+            return
+        if script.standing == "program-is-wrong" and fault.startswith("worse: the call"):
+            # If only the sight of the driver's free refuses it, bare it ran on freed memory.
+            blind = self.play(script, guarded=True, is_patient=True, sees_frees=False)
+            if refusals(blind) < refusals(result.guarded):
+                result.used_freed_object = True
+                return
+        if fault.startswith("lost") and self.reads_wrongly(script, result.guarded.lost[0]):
             return
         guarded = bare = 0
         for pairs in range(1, MOST_PAIRS + 1):
@@ -177,6 +200,8 @@ def summarise(results: list[Result]) -> None:
         cost = sum(run.cpu_seconds for run in runs) / len(runs)
         print(f"{side}: {counts([run.verdict for run in runs])}; "
               f"{sum(bool(run.lost) for run in runs)} lose a read at exit; {cost:.3f} s of CPU each")
+    print(f"{sum(it.used_freed_object for it in results)} wrong ones use an object that the "
+          "driver has freed, and are refused")
     faults = Counter(it.fault.partition(":")[0] for it in results if it.is_confirmed)
     print(f"{faults['worse']} worse with the layer, {faults['finding']} required with a finding, "
           f"{faults['lost']} lose work silently; "

@@ -40,7 +40,7 @@ class Patch {
  private:
   std::vector<std::pair<Address*, Address>> words_;
   std::map<Address, int> pages_;  // With their normal protection.
-  // Those that share a page with code, as a symbol table does on Arm.
+  // Those that share a page with code.
   std::vector<std::pair<Address*, Address>> words_among_code_;
 };
 

@@ -202,19 +202,14 @@ std::vector<std::string> ElfImage::Needed() const {
 }
 
 void* ElfImage::Export(std::string_view name) const {
-  const Address* const word = ExportWord(name);
-  return word != nullptr ? reinterpret_cast<void*>(base_ + *word) : nullptr;
-}
-
-Address* ElfImage::ExportWord(std::string_view name) const {
   auto* const symbols = Pointer<ElfW(Sym)>(DT_SYMTAB);
-  const auto defined = [&](std::uint32_t index) -> Address* {
+  const auto defined = [&](std::uint32_t index) -> void* {
     auto& symbol = symbols[index];
     if (symbol.st_shndx == SHN_UNDEF || String(symbol.st_name) != name ||
         ELF32_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC) {
       return nullptr;
     }
-    return reinterpret_cast<Address*>(&symbol.st_value);
+    return reinterpret_cast<void*>(base_ + symbol.st_value);
   };
 
   if (const auto* table = Pointer<const std::uint32_t>(DT_GNU_HASH)) {
@@ -227,13 +222,13 @@ Address* ElfImage::ExportWord(std::string_view name) const {
     for (std::uint32_t i = buckets[hash % table[0]]; i != 0; ++i) {
       const std::uint32_t chain = chains[i - table[1]];
       if ((chain | 1) == (hash | 1)) {
-        if (Address* word = defined(i)) return word;
+        if (void* found = defined(i)) return found;
       }
       if (chain & 1) break;
     }
   } else if (const auto* old_table = Pointer<const std::uint32_t>(DT_HASH)) {
     for (std::uint32_t i = 1; i < old_table[1]; ++i) {
-      if (Address* word = defined(i)) return word;
+      if (void* found = defined(i)) return found;
     }
   }
   return nullptr;
