@@ -38,7 +38,7 @@ bool AwaitWorkOf(const Record& released) {
     const Point last = queue.Tail();
     MakeFinishWait(queue);
     if (objects::own.clFinish(queue.handle()) == CL_SUCCESS) {
-      Observe(last, Evidence::kFinished);
+      queue.NoteFinished(last);
     }
   }
   platform::WaitUntil(platform::Clock::time_point::max(), [&] {
@@ -81,8 +81,7 @@ cl_int FinishQueue(Call<cl_int, cl_command_queue> call, cl_command_queue handle,
   shutdown::Waiting wait(call.name, queue.At(Point::kLastNumber));
   const cl_int status = wait.End(call(handle));
   queue.last_awaited.Raise(last.number());
-  status == CL_SUCCESS ? Observe(last, Evidence::kFinished)
-                       : timeline::AllMayHaveEnded();
+  status == CL_SUCCESS ? queue.NoteFinished(last) : timeline::AllMayHaveEnded();
   shutdown::AfterWait();
   return status;
 }

@@ -1,7 +1,5 @@
 #include "layer/objects/lifetime.h"
 
-#include <optional>
-
 #include "layer/objects/drivers.h"
 #include "layer/objects/sites.h"
 #include "layer/objects/table.h"
@@ -50,11 +48,7 @@ bool ReleaseIfUnwanted(State& state) {
 
 [[gnu::flatten, gnu::noinline]] void ReleaseToDriver(Record& record) {
   const Reference object(record);
-  std::optional<Kept> kept(record);
-  // In the program's own order, then.
-  if (object.type == Type::kSubBuffer &&
-      DriverAt(object.driver).sub_buffer_keeps_handle)
-    kept.reset();
+  const Kept kept(record);
   DriverRelease(object);
 }
 

@@ -25,14 +25,12 @@ struct Traits {
   bool frees_failed_events = false;
   // It crashes if a command fails twice while a marker before it is unfinished.
   bool marker_traps_failures = false;
-  // A released buffer's handle stays valid for as long as a sub-buffer that it
-  // had at that moment.
-  bool sub_buffer_keeps_handle = false;
   // A queue's last release is known to wait for its work, and so for any user
   // event. Another driver's may too.
   bool release_waits = false;
   // Has no threads: commands and callbacks run inside clFlush and the waits,
-  // and nothing is safe from two threads at once.
+  // and nothing is safe from two threads at once. Those stop at a failed
+  // command that is the queue's last.
   bool synchronous = false;
   // Keeps thread-local state that exit() destroys before any destructor runs.
   bool needs_live_thread = false;
@@ -60,9 +58,7 @@ inline constexpr TraitsRow kTraitsTable[] = {
       .synchronous = true,
       .needs_live_thread = true}},
     {"Intel(R) OpenCL",
-     {.write_returns_early = true,
-      .marker_traps_failures = true,
-      .sub_buffer_keeps_handle = true}},
+     {.write_returns_early = true, .marker_traps_failures = true}},
     {"Intel(R) OpenCL HD Graphics", {.release_waits = true}},
     {"Intel(R) OpenCL Graphics", {.release_waits = true}},
     {"AMD Accelerated Parallel Processing", {.release_waits = true}},

@@ -133,7 +133,12 @@ void Queue::Flush() {
   if (on_device() || (driver().synchronous && HeldBack())) return;
   if (own.clFlush(handle()) != CL_SUCCESS) return;
   NoteFlushed(last.number());
-  if (driver().synchronous) Observe(last, Evidence::kFinished);
+  if (driver().synchronous) NoteFinished(last);
+}
+
+void Queue::NoteFinished(Point last) {
+  driver().synchronous&& Broken() ? AllMayHaveEnded()
+                                  : Observe(last, Evidence::kFinished);
 }
 
 Queue::Marker Queue::Mark(Links links,
@@ -148,7 +153,8 @@ Queue::Marker Queue::Mark(Links links,
 void Queue::Finish() {
   // Neither wait will do alone. One driver's clFinish skips flushed work, and
   // after a failure another's marker does not wait.
-  const bool marks = !Broken() || driver().finish_returns_early;
+  const bool marks =
+      !Broken() || driver().finish_returns_early || driver().synchronous;
   const Marker marker = marks ? Mark() : Marker();
   const Point last = Tail();
   if (cl_event event = marker.event.get(); event != nullptr && !Broken()) {
@@ -251,6 +257,7 @@ void Queue::ListenToGateMarkers(bool can_listen) {
 }
 
 SharedEvent Queue::Close() {
+  if (driver().synchronous && Broken() && !HeldBack()) Finish();
   DropEvents();
   const bool can_listen = !driver().synchronous && driver().version >= 110;
   ListenToGateMarkers(can_listen);

@@ -58,6 +58,8 @@ class Queue : public Lane {
 
   // Unless that could block for ever.
   void Flush();
+  // A clFinish has returned that came after `last`.
+  void NoteFinished(Point last);
   // A marker after all commands so far. No event if the driver refused.
   struct Marker {
     Point point;

@@ -174,7 +174,7 @@ TEST_F(IntelGpu, TheReleaseOfABusyBufferDoesNotWait) {
 
 TEST_F(IntelGpu, AReadWhoseTargetIsGoneIsNeverSubmitted) {
   EXPECT_TRUE(RunProgram(ReadIntoUnmappedMemory, driver)
-                  .Exited(0, "unfinished-work:1"));
+                  .Exited(0, "free-in-use:1 unfinished-work:1"));
 }
 
 TEST_F(IntelGpu, ReleasedKernelsGiveBackTheirPrivateMemory) {

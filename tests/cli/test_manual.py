@@ -69,6 +69,11 @@ class Manual(Test):
         if words[0] == "run" and "--" not in words:
             words += ["--", "app"]
         words[1:] = map(self.filled_in, words, words[1:])
+        if words[0] == "merge":
+            inputs = words[1:words.index("--json")]
+            for shard, name in enumerate(inputs, 1):
+                self.call(CLGUARD, "check", *ONE_SCENARIO, f"--shard={shard}/{len(inputs)}",
+                          "--json", name)
         if words[0] == "check":
             words += ONE_SCENARIO
         done = self.call(CLGUARD, *words, status=None)

@@ -98,6 +98,7 @@ void ExpectNoFalseFinding(const Scenario& scenario, const Trial& trial) {
     kinds.erase("unfinished-work");
     kinds.erase("unset-user-event");
   }
+  if (scenario.name == "read-into-freed-memory") kinds.erase("free-in-use");
   // The program goes on to use what it released by mistake, and releases it.
   if (scenario.name.starts_with("release-queried-")) {
     kinds.erase("use-after-release");

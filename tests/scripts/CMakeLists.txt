@@ -13,9 +13,9 @@ set(environment CLGUARDTEST_BUILD=${PROJECT_BINARY_DIR} PYTHONDONTWRITEBYTECODE=
 add_comparison(quick 1-200 fake)
 add_comparison(quick 201-240 pocl7)
 add_comparison(quick 241-280 intel)
-# Each needs one of that driver's traits.
+# Each needs one of its driver's traits.
 add_comparison(quick 7-7 intel)
-add_comparison(quick 434-434 intel)
+add_comparison(quick 582-582 oclgrind)
 foreach(driver fake pocl pocl7 intel intel-gpu oclgrind rusticl)
   add_comparison(full 1-2000 ${driver})
 endforeach()

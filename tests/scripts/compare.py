@@ -47,7 +47,9 @@ def complaint(script: Script, run: Play, bare: Play) -> str:
     if bare.verdict == "clean":
         if run.verdict != "clean":
             return f"worse: {run.verdict} {run.detail}".rstrip()
-        if refused := set(run.refused) - set(bare.refused):
+        # Once a call fails only bare, the player skips others that need its result.
+        parting = min(set(bare.refused) - set(run.refused), default=math.inf)
+        if refused := {line for line in set(run.refused) - set(bare.refused) if line < parting}:
             return f"worse: the call in line {min(refused)} fails"
     if script.standing == "required" and run.findings:
         return f"finding: {run.findings[0]}"

@@ -131,7 +131,9 @@ class Judge:
                                  and not (self.traits.flush_runs_work and subject.count > 0))
         elif isinstance(subject, Queue) and call.is_command:
             waited = self.model.waited_gates(call)
-            is_new_gate = bool(waited - subject.gates) or self.model.waits_for_held_queue(call)
+            new_gates = waited.intersection(named) - subject.named
+            subject.named |= new_gates
+            is_new_gate = bool(new_gates) or self.model.waits_for_held_queue(call)
             frame.gates_busy_queue = is_new_gate and bool(subject.unfinished)
             gates = waited | subject.gates
             tracked = bool(gates) or self.model.uses_svm(call)
@@ -153,6 +155,7 @@ class Judge:
                 self.gather(frame, subject.holds_back)
                 for queue in subject.holds_back:
                     queue.gates.discard(subject)
+                    queue.named.discard(subject)
         for it in frame.gathered:
             it.calls -= 1
             if it.count == 0 and it.driver_count > 0:

@@ -76,6 +76,7 @@ class Queue(Object):
     unfinished: OrderedDict[Command, None] = field(default_factory=OrderedDict)
     unflushed: bool = False
     gates: set[Event] = field(default_factory=set)
+    named: set[Event] = field(default_factory=set)  # The gates in its own wait lists.
     borrowed: bool = False  # A query returned it, and nobody has retained it since.
     has_last_marker: bool = False
 
