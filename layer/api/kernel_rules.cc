@@ -57,7 +57,8 @@ KernelDetails* DetailsOf(cl_kernel kernel) {
 }
 
 KernelDetails::Pointers& PointersOf(KernelDetails& kernel) {
-  return kernel.pointers ? *kernel.pointers : kernel.pointers.emplace();
+  if (!kernel.pointers) kernel.pointers = KernelDetails::Pointers();
+  return *kernel.pointers;
 }
 
 }  // namespace

@@ -24,7 +24,10 @@ class Point {
   std::uint64_t number() const { return bits_ & kLastNumber; }
 
   explicit operator bool() const { return bits_ != 0; }
-  auto operator<=>(const Point&) const = default;
+  bool operator==(const Point&) const = default;
+  std::strong_ordering operator<=>(const Point& other) const {
+    return bits_ <=> other.bits_;
+  }
 
  private:
   static constexpr int kNumberBits = std::countr_one(kLastNumber);

@@ -36,22 +36,23 @@ void ReleaseAll() {
   }
 }
 
+void ReleaseLater(Hold& hold) {
+  {
+    const Guard guard(locks::put_off);
+    if (late == nullptr) late = new std::deque<Hold>;
+    late->push_back(std::move(hold));
+    if (releasing.exchange(true)) return;
+  }
+  if (!platform::StartThread(ReleaseAll)) releasing = false;
+}
+
 }  // namespace
 
 LateHold::~LateHold() {
-  if (!hold_ || !InCallback::Now() || !ReleaseMayWait(*hold_) ||
-      hold_.DropUnlessLast()) {
-    return;
+  if (hold_ && InCallback::Now() && ReleaseMayWait(*hold_) &&
+      !hold_.DropUnlessLast()) {
+    report::IgnoringOom([&] { ReleaseLater(hold_); });
   }
-  report::IgnoringOom([&] {
-    {
-      const Guard guard(locks::put_off);
-      if (late == nullptr) late = new std::deque<Hold>;
-      late->push_back(std::move(hold_));
-      if (releasing.exchange(true)) return;
-    }
-    if (!platform::StartThread(ReleaseAll)) releasing = false;
-  });
 }
 
 bool AnyLateRelease() { return releasing; }
