@@ -33,6 +33,8 @@ void NoteCalledBack(Point command) {
 
 void SetSubject(Callback& callback, Record& subject) {
   callback.subject = objects::WeakRef(subject);
+  callback.ends_uses = callback.trigger == Trigger::kDestructor &&
+                       !DriverOf(subject).destructs_early;
   if (callback.trigger == Trigger::kBuild) {
     callback.hold = timeline::LateHold(&subject);
   } else if (callback.trigger != Trigger::kDestructor) {
@@ -71,7 +73,8 @@ void Learn(const Callback& callback, cl_int status) {
   if (callback.trigger == Trigger::kDestructor) {
     timeline::NoteDestruction();
     if (subject != nullptr) NoteCalledBack(subject->point);
-    if (callback.array.start != 0) timeline::AbandonArray(callback.array);
+    if (callback.ends_uses && callback.array.start != 0)
+      timeline::AbandonArray(callback.array);
   }
   if (status <= CL_COMPLETE && subject != nullptr) {
     timeline::NoteStatus(subject, status);

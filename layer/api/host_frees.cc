@@ -143,9 +143,7 @@ bool OnFreeing(const char* name, HeapBlock block,
   if (UsesIfSound(block).empty()) return false;
   const auto fault = FaultIn(block);
   const timeline::PendingCallback* const callback = timeline::running_callback;
-  if (!fault && callback != nullptr &&
-      callback->trigger == timeline::PendingCallback::Trigger::kDestructor) {
-    // The driver has said that it is done with the memory.
+  if (!fault && callback != nullptr && callback->ends_uses) {
     Abandon(UsesIfSound(block), HostUse::Memory::kThere);
     return false;
   }

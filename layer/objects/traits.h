@@ -18,6 +18,8 @@ struct Traits {
   bool uses_devices_late = false;
   // clFinish does not wait for commands that were flushed earlier.
   bool finish_returns_early = false;
+  // A memory object's destructor callback does not wait for its commands.
+  bool destructs_early = false;
   // A blocking write copies its source and returns, as OpenCL 1.2 allows.
   bool write_returns_early = false;
   // It frees the event of a failed command while still using it, unless someone
@@ -50,7 +52,9 @@ inline constexpr TraitsRow kTraitsTable[] = {
       .uses_devices_late = true,
       .frees_failed_events = true}},
     {"rusticl",
-     {.starts = Traits::Starts::kAtFlush, .finish_returns_early = true}},
+     {.starts = Traits::Starts::kAtFlush,
+      .finish_returns_early = true,
+      .destructs_early = true}},
     {"Clover", {.starts = Traits::Starts::kAtFlush}},
     {"Oclgrind",
      {.starts = Traits::Starts::kAtFlush,

@@ -42,6 +42,7 @@ struct PendingCallback {
   // That it comes with, or after.
   platform::Relaxed<Point> command;
   bool on_completion = true;
+  bool ends_uses = false;  // The driver is then done with its subject's memory.
   std::atomic<bool> seemed_lost = false;  // At the last sweep.
 };
 
