@@ -72,7 +72,8 @@ std::string TakeField(std::string& rest, bool is_last) {
     }
   }
   const auto is_comment = [&](std::size_t i) {
-    return rest[i] == '#' && (i == 0 || absl::ascii_isspace(rest[i - 1]));
+    return rest[i] == '#' &&
+           (i == 0 || rest[i - 1] == ' ' || rest[i - 1] == '\t');
   };
   std::size_t end = at;
   while (end < rest.size() && !is_comment(end) &&
@@ -99,7 +100,7 @@ std::optional<Expectation> ParseExpectation(std::string rest) {
   const std::vector<std::string> head = absl::StrSplit(
       absl::AsciiStrToLower(line.name) + ' ' + word, ' ', absl::SkipEmpty());
   if (head.size() == 2 && head[0] == "version" &&
-      absl::ascii_isdigit(head[1][0])) {
+      head[1].find_first_of("0123456789") == 0) {
     if (head[1] == "1") return std::nullopt;
     throw std::runtime_error("this clguard reads version 1 of the format");
   }

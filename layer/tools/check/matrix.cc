@@ -106,7 +106,8 @@ void Settle(const Results& results, const Limits& limits,
   std::map<std::size_t, int> confirmed_on;  // By device.
   InParallel(
       doubts.size(), 1, "giving slow runs more time", [&](std::size_t i) {
-        const auto& [cell, first] = doubts[i];
+        Cell* const cell = doubts[i].cell;
+        const Played& first = doubts[i].played;
         Setup setup = SetupOf(results, limits, *cell);
         const auto has_run_out = [&](const Tally& tally) {
           return tally.counts.contains(first.judgement.verdict);

@@ -23,7 +23,7 @@ class Merger {
     if (json.at("interrupted").get<bool>()) {
       throw std::runtime_error("its check was interrupted");
     }
-    if (merged_.is_null()) Start(part, json);
+    if (merged_.empty()) Start(part, json);
     if (part.ignore_results != first_.ignore_results) {
       throw std::runtime_error(
           "only some files were made with --ignore-results");
@@ -92,7 +92,7 @@ class Merger {
   }
 
   Results first_;
-  Json merged_;
+  Json merged_ = Json::object();
   std::set<std::uint32_t> shards_;
   std::set<std::string> rows_;
   std::set<std::tuple<std::size_t, std::string, bool>> cells_;

@@ -186,12 +186,17 @@ PROMISES("events-leave-nothing-behind") {
     });
   }
   Subject subject(KindOf(CL_COMMAND_READ_BUFFER));
-  ExpectSteadyCycles("command with a callback behind a user event", [&] {
-    const Event gate(rig.NewUserEvent());
-    Event event;
-    subject.Enqueue(rig.queue, {gate}, event.Out());
-    CHECK(clSetEventCallback(event, CL_COMPLETE, IgnoreEvent, nullptr));
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+  ExpectSteady("command with a callback behind a user event", [&](int cycles) {
+    for (int i = 0; i < cycles; ++i) {
+      const Event gate(rig.NewUserEvent());
+      Event event;
+      subject.Enqueue(rig.queue, {gate}, event.Out());
+      CHECK(clSetEventCallback(event, CL_COMPLETE, IgnoreEvent, nullptr));
+      CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    }
+    CHECK(clFinish(rig.queue));
+    // Their backlog is larger than a small leak.
+    LetCallbacksRun();
   });
   // With no clFinish, at which a driver might tidy up.
   ExpectSteady("blocking read", [&](int cycles) {
