@@ -432,7 +432,8 @@ cl_api_clGetExtensionFunctionAddress Start() {
   table = *reinterpret_cast<cl_icd_dispatch**>(platform);
   real = *table;
   const auto start = reinterpret_cast<std::uintptr_t>(table);
-  const std::uintptr_t skipped = start % sysconf(_SC_PAGESIZE);
+  const std::uintptr_t skipped =
+      start % static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
   if (mprotect(reinterpret_cast<void*>(start - skipped), skipped + sizeof real,
                PROT_READ | PROT_WRITE) != 0) {
     GiveUp("the dispatch table cannot be written");

@@ -14,7 +14,6 @@
 #include <mutex>
 #include <string>
 #include <thread>
-#include <tuple>
 #include <vector>
 
 #include "layer/tools/scenarios/programs/rig.h"
@@ -54,12 +53,11 @@ void LetCallbacksRun();
 
 void CheckQuery(cl_int error, cl_uint name);
 
-// The answer to a query whose parameters end with the usual four.
-template <typename Value, typename Query, typename... Arguments>
-Value Ask(Query query, Arguments... arguments) {
+// The answer to one of the clGet...Info calls.
+template <typename Value, typename Query, typename Object>
+Value Ask(Query query, Object object, cl_uint name) {
   Value value{};
-  CheckQuery(query(arguments..., sizeof value, &value, nullptr),
-             std::get<sizeof...(arguments) - 1>(std::tie(arguments...)));
+  CheckQuery(query(object, name, sizeof value, &value, nullptr), name);
   return value;
 }
 

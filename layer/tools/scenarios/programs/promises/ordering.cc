@@ -88,9 +88,9 @@ PROMISES("commands-wait-for-whole-list") {
     ExpectWaitForOneOf(kind, queues.back(), 3, 2, false);
   }
   // Past the sizes that a fixed array or a narrow counter would have.
-  for (const cl_command_type type :
-       {CL_COMMAND_NDRANGE_KERNEL, CL_COMMAND_READ_BUFFER}) {
-    for (const std::size_t position : {0, 4, 8, 16, 32, 64, 256, 299}) {
+  for (const cl_command_type type : std::initializer_list<cl_command_type>{
+           CL_COMMAND_NDRANGE_KERNEL, CL_COMMAND_READ_BUFFER}) {
+    for (const std::size_t position : {0U, 4U, 8U, 16U, 32U, 64U, 256U, 299U}) {
       ExpectWaitForOneOf(KindOf(type), queues.front(), 300, position, false);
     }
   }
@@ -180,8 +180,9 @@ PROMISES("long-backlog-keeps-order") {
   }
   gate.Open();
   CHECK(clFinish(rig.queue));
-  for (cl_int i = 0; i < kRounds && !IgnoringResults(); ++i) {
-    Promise(seen[i] == i + 1,
+  cl_int expected = 0;
+  for (const cl_int item : seen) {
+    Promise(item == ++expected || IgnoringResults(),
             "a long backlog's commands did not run once each and in order");
   }
 }

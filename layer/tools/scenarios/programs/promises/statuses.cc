@@ -316,14 +316,19 @@ PROMISES("profiling-follows-the-command") {
   Promise(HasNoTimes(event), "a queue without profiling gave times");
 }
 
+// CL_BUILD_NONE if the query fails.
+cl_build_status BuildStatusOf(cl_program program) {
+  cl_build_status status = CL_BUILD_NONE;
+  clGetProgramBuildInfo(program, rig.device, CL_PROGRAM_BUILD_STATUS,
+                        sizeof status, &status, nullptr);
+  return status;
+}
+
 struct BuildListener {
   static void CL_CALLBACK Note(cl_program program, void* data) {
     auto& listener = *static_cast<BuildListener*>(data);
     listener.program = program;
-    cl_build_status status = CL_BUILD_NONE;
-    clGetProgramBuildInfo(program, rig.device, CL_PROGRAM_BUILD_STATUS,
-                          sizeof status, &status, nullptr);
-    listener.status = status;
+    listener.status = BuildStatusOf(program);
     ++listener.calls;
   }
 
@@ -341,9 +346,7 @@ cl_program ExpectBuildCallback(
   cl_program program = start(&listener);
   // A compiler may take longer than anything else does.
   while (listener.calls == 0 &&
-         Ask<cl_build_status>(clGetProgramBuildInfo, program, rig.device,
-                              CL_PROGRAM_BUILD_STATUS) ==
-             CL_BUILD_IN_PROGRESS) {
+         BuildStatusOf(program) == CL_BUILD_IN_PROGRESS) {
     SleepFor(1);
   }
   if (Promise(Eventually([&] { return listener.calls != 0; }),

@@ -245,7 +245,8 @@ PROMISES("host-data-is-copied-in-time") {
   const Grid original = NewGrid();
   for (const Place place : {Place::kBuffer, Place::kImage2D}) {
     if (!DeviceHas(place)) continue;
-    for (const cl_mem_flags extra : {0, CL_MEM_ALLOC_HOST_PTR}) {
+    for (const cl_mem_flags extra :
+         std::initializer_list<cl_mem_flags>{0, CL_MEM_ALLOC_HOST_PTR}) {
       Grid data = original;
       Store store(place, NewGrid());
       store.Release();
@@ -396,7 +397,7 @@ PROMISES("maps-show-and-keep-data") {
     const Store store(place, NewGrid());
     for (const auto& [flags, names] : all_flags) {
       if (flags == CL_MAP_WRITE_INVALIDATE_REGION && !HasVersion(120)) continue;
-      for (const cl_bool blocking : {CL_TRUE, CL_FALSE}) {
+      for (const cl_bool blocking : {true, false}) {
         ExpectMapToWork(store, store.Whole(), flags, names, blocking);
         ExpectMapToWork(store, PartOf(store, true), flags, names, blocking);
       }
@@ -518,7 +519,9 @@ PROMISES("migration-keeps-data") {
     if (place == Place::kSvm) continue;
     Step(Name(place));
     const Store store(place, NewGrid());
-    for (const cl_mem_migration_flags flags : {CL_MIGRATE_MEM_OBJECT_HOST, 0}) {
+    for (const cl_mem_migration_flags flags :
+         std::initializer_list<cl_mem_migration_flags>{
+             CL_MIGRATE_MEM_OBJECT_HOST, 0}) {
       const Grid expected = NewGrid();
       store.EnqueueWrite(rig.queue, expected, {}, nullptr);
       CHECK(clEnqueueMigrateMemObjects(rig.queue, 1, &store.memory, flags, 0,
