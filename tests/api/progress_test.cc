@@ -122,6 +122,24 @@ TEST(Progress, ADestructorCallbackEndsTheUseOfItsArray) {
   EXPECT_EQ(result.Count("run slow_fill"), 2);
 }
 
+TEST(Progress, OnRusticlADestructorCallbackEndsNoUse) {
+  const Result result = RunProgram(
+      [] {
+        const Session s;
+        void* const array = std::malloc(80 << 20);  // Too large to hold back.
+        cl_mem buffer = s.Buffer(kBytes, array);
+        OK(clSetMemObjectDestructorCallback(
+            buffer, [](cl_mem, void* block) { std::free(block); }, array));
+        s.SlowFill(buffer, 0);
+        OK(clReleaseMemObject(buffer));
+        Await([&] { return Freed("buffer", buffer); });
+      },
+      Set("FAKECL_NAME", "rusticl") +
+          Set("FAKECL_BUG", "frees-object-under-command"));
+  EXPECT_TRUE(result.Exited(0));
+  EXPECT_EQ(result.Count("run"), 0);
+}
+
 TEST(Progress, ACancelledCommandDoesNotHideEarlierWork) {
   const Program program = [] {
     const Session s;

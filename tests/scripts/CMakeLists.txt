@@ -15,7 +15,6 @@ add_comparison(quick 201-240 pocl7)
 add_comparison(quick 241-280 intel)
 # Each needs one of its driver's traits.
 add_comparison(quick 7-7 intel)
-add_comparison(quick 569-569 rusticl)
 add_comparison(quick 582-582 oclgrind)
 foreach(driver fake pocl pocl7 intel intel-gpu oclgrind rusticl)
   add_comparison(full 1-2000 ${driver})

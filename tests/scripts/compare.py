@@ -12,7 +12,7 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from plays import Limits, Play, play
@@ -148,12 +148,15 @@ class Bench:
         if fault.startswith("finding") and result.guarded.verdict == "clean":
             result.fault, result.is_confirmed = fault, True  # No race excuses it.
             return
-        if script.standing == "program-is-wrong" and fault.startswith("worse: the call"):
-            # If only the sight of the driver's free refuses it, bare it ran on freed memory.
+        if script.standing == "program-is-wrong" and refusals(result.guarded):
+            # If only the sight of the driver's free refuses a call, bare it ran on freed memory.
             blind = self.play(script, guarded=True, is_patient=True, sees_frees=False)
             if refusals(blind) < refusals(result.guarded):
                 result.used_freed_object = True
-                return
+                result.bare = replace(result.bare,
+                                      refused=result.bare.refused + result.guarded.refused)
+                if not complaint(script, result.guarded, result.bare):
+                    return
         if fault.startswith("lost") and self.reads_wrongly(script, result.guarded.lost[0]):
             return
         guarded = bare = 0
