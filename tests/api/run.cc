@@ -182,3 +182,10 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
 }
+
+// GCC 12's LeakSanitizer guesses at the extent of a library's thread-locals,
+// and crashes when they lie 16 bytes into a page.
+// NOLINTNEXTLINE(*-reserved-identifier, *-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
+  return "intercept_tls_get_addr=0";
+}

@@ -166,17 +166,16 @@ bool LeadsTo(const ElfImage& image, Address* slot, std::size_t index) {
 }
 
 void WatchModule(const ElfImage& image) {
-  const bool is_client = IsClient(image);
+  const bool matters = depth() == Watch::kThorough || IsClient(image);
   Patch patch;
   for (std::size_t i = 0; i < originals.size(); ++i) {
     if (OriginalAt(i) == 0) continue;
     const std::vector<Address*> slots =
-        is_client || depth() == Watch::kThorough
-            ? CallSlots(image, kFreers[i].symbol)
-            : image.LinkageSlots(kFreers[i].symbol);
+        matters ? CallSlots(image, kFreers[i].symbol)
+                : image.LinkageSlots(kFreers[i].symbol);
     for (Address* slot : slots) {
       // With RTLD_DEEPBIND, it would pass over an allocator of the program's.
-      const bool is_sure = is_client || allocator_is_libc() ||
+      const bool is_sure = matters || allocator_is_libc() ||
                            std::atomic_ref(*slot).load() == OriginalAt(i);
       if (is_sure && LeadsTo(image, slot, i)) patch.Add(image, slot, HookAt(i));
     }
