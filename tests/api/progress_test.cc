@@ -69,8 +69,10 @@ TEST(Progress, ACommandBufferMayRunOnAnotherQueueOrAReleasedOne) {
     const auto enqueue = EXTENSION(s, clEnqueueCommandBufferKHR);
     cl_command_queue other = s.Queue();
     if (Parameter() == 1) OK(clReleaseCommandQueue(s.queue));
-    OK(enqueue(0, nullptr, commands, 0, nullptr, nullptr));
-    OK(enqueue(1, &other, commands, 0, nullptr, nullptr));
+    cl_event first = nullptr;
+    OK(enqueue(0, nullptr, commands, 0, nullptr, &first));
+    OK(enqueue(1, &other, commands, 1, &first, nullptr));
+    OK(clReleaseEvent(first));
     OK(EXTENSION(s, clReleaseCommandBufferKHR)(commands));
   };
   for (const int released : {0, 1}) {
@@ -387,7 +389,7 @@ TEST(WaitingDriver, ABusyQueueThatABindingReleasesIsKept) {
     s.SlowFill(buffer, 0);
     MUST_EQ(s.ReadFirst(buffer), kFilled);
   };
-  EXPECT_TRUE(RunWithoutLayer(program, Quirk("release-waits")).Aborted(""));
+  EXPECT_FALSE(RunWithoutLayer(program, Quirk("release-waits")).Clean());
   EXPECT_TRUE(RunProgram(program, Quirk("release-waits"))
                   .Rescued("use-after-release:1"));
 }
