@@ -109,7 +109,10 @@ std::optional<Harm> FindHarm() {
   std::optional<Harm> harm;
   for (const auto& use : uses) {
     if (use->point() && IsGone(*use)) {
-      harm = {"a pending command uses host memory that no longer exists",
+      harm = {use->IsCertain()
+                  ? "a pending command uses host memory that no longer exists"
+                  : "a command that may still be pending uses memory that no "
+                    "longer exists",
               use->IsCertain()};
     } else if (may_be_freed_unseen &&
                may_be_freed_unseen(use->facts.region.start)) {

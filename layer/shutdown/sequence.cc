@@ -42,14 +42,17 @@ struct Beginning {
 constinit std::atomic<const Beginning*> beginning = nullptr;
 constinit std::atomic<bool> ended = false;
 
-// Lowers the plan for work that is then lost, which is a finding.
-void Abandon(Plan& plan, Rung rung, const char* reason) {
+// Lowers the plan for work that is then lost. That is a finding if the fault is
+// certain, and otherwise a notice.
+void Abandon(Plan& plan, Rung rung, const char* reason,
+             bool is_certain = true) {
   if (!plan.LowerTo(rung, reason)) return;
   report::Report({.kind = report::FindingKind::kUnfinishedWork,
                   .call = "exit",
                   .what = reason,
                   .action = "abandoned that work and freed nothing",
-                  .blames_caller = false});
+                  .blames_caller = false,
+                  .notice = !is_certain});
 }
 
 // For when a driver may be half way through a call, or have lost its threads.
@@ -101,14 +104,11 @@ Phase LateCalls(const Plan& plan) {
              : Phase::kBypass;
 }
 
-// Any delay is time for the driver to do it. Returns whether that was a
-// finding.
-bool AvoidHarm(Plan& plan) {
-  const std::optional<Harm> harm = FindHarm();
-  if (!harm) return false;
-  harm->is_certain ? Abandon(plan, Rung::kNoWaits, harm->what)
-                   : void(plan.LowerTo(Rung::kNoWaits, harm->what));
-  return harm->is_certain;
+// Any delay is time for the driver to do it.
+void AvoidHarm(Plan& plan) {
+  if (const std::optional<Harm> harm = FindHarm()) {
+    Abandon(plan, Rung::kNoWaits, harm->what, harm->is_certain);
+  }
 }
 
 // Step 1.
@@ -126,7 +126,7 @@ void DrainAtExit(Beginning& step, bool first) {
     DropDeadCallbacks();
   }
   if (plan.uses_driver()) SetPhase(Phase::kDraining);
-  if (plan.waits() && !AvoidHarm(plan)) step.abandoned.Survey();
+  if (plan.waits()) AvoidHarm(plan);
   if (!first && history.first_launch_pending && UnfinishedCommands() != 0) {
     Abandon(plan, Rung::kNoWaits,
             "a first launch was pending, and without the exit hooks the "
@@ -135,6 +135,7 @@ void DrainAtExit(Beginning& step, bool first) {
   if (!plan.waits()) {
     return RecordStep("drain", Outcome::kSkipped, time.start, plan.reason());
   }
+  step.abandoned.Survey();
   const std::uint64_t commands = UnfinishedCommands();
   const Drained drained = Drain(Stage::kProgramAlive, time.deadline);
   platform::HoldBackNewDriverModules();

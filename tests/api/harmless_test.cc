@@ -163,6 +163,7 @@ TEST(Harmless, MemoryMayGoWithAThreadAMappingOrAnotherAllocation) {
   for (const int way : {0, 1, 2, 3}) {
     const Result result = RunProgram(program, NoLeakCheck(), way);
     EXPECT_TRUE(result.Exited(0, way == 0 ? "unfinished-work:1" : "")) << way;
+    EXPECT_TRUE(result.Said("no longer exists")) << way;
     EXPECT_EQ(result.Count("run"), 0) << way;
   }
 }

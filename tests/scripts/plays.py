@@ -81,7 +81,9 @@ def play(player: Path, script: str, environment: dict[str, str], limits: Limits)
         hung, cpu_seconds = wait(process, ended, limits)
         os.close(ended)
         printed = (folder / "output").read_text(errors="replace")
-        findings = json.loads(report.read_text())["findings"] if report.exists() else []
+        told = json.loads(report.read_text()) if report.exists() else {}
+        findings = told.get("findings", []) + [
+            it for it in told.get("notices", []) if it["kind"] == "unfinished-work"]
 
     said = re.findall(r"scenario: (.*)", printed)
     status = process.returncode
