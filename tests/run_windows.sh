@@ -4,8 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source tests/setup.sh
 
-if [[ $* != "" && $* != compile && $* != lint ]]; then
-  echo "usage: tests/run windows [compile|lint]" >&2
+if [[ $* != "" && $* != compile && $* != dll && $* != lint ]]; then
+  echo "usage: tests/run windows [compile|dll|lint]" >&2
   exit 2
 fi
 
@@ -33,7 +33,9 @@ if [[ $* == lint ]]; then
 fi
 
 configure build-windows
-if [[ $* == compile ]]; then
+if [[ $* == dll ]]; then
+  exec cmake --build build-windows --parallel "$(nproc)" --target clguard
+elif [[ $* == compile ]]; then
   exec cmake --build build-windows --parallel "$(nproc)" --target clguard_program
 fi
 install_packages wine wine64
