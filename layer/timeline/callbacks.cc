@@ -29,6 +29,22 @@ bool IsLost(PendingCallback& callback) {
          callback.IsOptional() && callback.seemed_lost.exchange(true);
 }
 
+std::size_t CountPending() {
+  const Guard guard(locks::callbacks);
+  return registry->size();
+}
+
+// PoCL 7 appends to its callback thread's list in linear time and under that
+// thread's lock, so once behind it never catches up, and the layer adds to its
+// work. This waits only for as long as callbacks keep coming.
+void LetDriverCatchUp() {
+  for (std::size_t before = CountPending(); before != 0;) {
+    platform::Sleep(std::chrono::microseconds(200));
+    const std::size_t now = CountPending();
+    if (now + 16 > std::exchange(before, now)) return;
+  }
+}
+
 }  // namespace
 
 bool PendingCallback::IsOptional() const {
@@ -43,18 +59,25 @@ bool PendingCallback::IsOptional() const {
 CallbackId AddCallback(std::shared_ptr<PendingCallback> callback) {
   static constinit std::size_t next_sweep = 0;
   std::vector<std::shared_ptr<PendingCallback>> lost;
-  const Guard guard(locks::callbacks);
-  if (registry == nullptr) registry = new Registry;
-  if (last_id >= next_sweep) {
-    lost.reserve(registry->size());
-    std::erase_if(*registry, [&](const auto& entry) {
-      return IsLost(*entry.second) && lost.emplace_back(entry.second);
-    });
-    next_sweep = last_id + registry->size() / 4 + 1024;
+  std::size_t overdue = 0;
+  CallbackId id = 0;
+  {
+    const Guard guard(locks::callbacks);
+    if (registry == nullptr) registry = new Registry;
+    if (last_id >= next_sweep) {
+      lost.reserve(registry->size());
+      std::erase_if(*registry, [&](const auto& entry) {
+        const Record* const subject = entry.second->subject.get();
+        overdue += subject != nullptr && IsSettled(*subject);
+        return IsLost(*entry.second) && lost.emplace_back(entry.second);
+      });
+      next_sweep = last_id + registry->size() / 4 + 1024;
+    }
+    // Makes room first: if that throws, the callback dies outside the lock.
+    (*registry)[id = ++last_id].swap(callback);
   }
-  // Makes room first: if that throws, the callback dies outside the lock.
-  (*registry)[++last_id].swap(callback);
-  return last_id;
+  if (overdue > 64 && !InCallback::Now()) LetDriverCatchUp();
+  return id;
 }
 
 void ReplaceCallback(CallbackId id, std::shared_ptr<PendingCallback> callback) {
