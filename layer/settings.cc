@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 
 namespace clguard {
@@ -57,6 +58,23 @@ bool MeansOff(std::string_view text) {
 
 bool Parse(std::string_view text, HostMemory& out) {
   return ParseChoice(MeansOff(text) ? "off" : text, kHostMemoryModes, out);
+}
+
+bool Parse(std::string_view text, Checks& out) {
+  Checks chosen;
+  if (bool on = false; Parse(text, on) || MeansOff(text)) {
+    out = on ? chosen.set() : chosen;
+    return true;
+  }
+  const std::string words = Word(text);
+  for (const absl::string_view word :
+       absl::StrSplit(words, absl::ByAnyChar(", "), absl::SkipEmpty())) {
+    const auto* const name = std::ranges::find(kCheckNames, std::string(word));
+    if (name == kCheckNames.end()) return false;
+    chosen.set(static_cast<std::size_t>(name - kCheckNames.begin()));
+  }
+  if (chosen.any()) out = chosen;
+  return chosen.any();
 }
 
 // A switch or a stream, unless there is a file of that name.

@@ -3,6 +3,8 @@
 #ifndef CLGUARD_LAYER_SETTINGS_H_
 #define CLGUARD_LAYER_SETTINGS_H_
 
+#include <array>
+#include <bitset>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -27,6 +29,12 @@ struct OutputPath : std::string {
   using std::string::operator=;
 };
 
+// The kinds of finding that only validation gives, and a choice of them.
+inline constexpr auto kCheckNames = std::to_array<std::string_view>(
+    {"unordered-access", "use-while-mapped", "host-overrun", "buffer-overrun",
+     "uninitialised-read", "failed-call", "missing-flush", "deadlock"});
+using Checks = std::bitset<kCheckNames.size()>;
+
 // What `inf` parses to. Small enough to add to a time point.
 inline constexpr Duration kForever = std::chrono::hours(24 * 365 * 100);
 
@@ -45,12 +53,13 @@ struct SettingInfo {
   std::string_view default_value;
   std::string_view values;
   std::string_view help;
-  bool is_boolean;
+  bool is_boolean;  // It takes `on` and `off`.
 };
 
 inline constexpr SettingInfo kSettingList[] = {
 #define CLGUARD_SETTING(member, name, type, fallback, values, help) \
-  {#name, fallback, values, help, std::is_same_v<type, bool>},
+  {#name, fallback, values, help,                                   \
+   std::is_same_v<type, bool> || std::is_same_v<type, Checks>},
 #include "layer/settings.def"
 #undef CLGUARD_SETTING
 };

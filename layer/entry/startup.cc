@@ -46,6 +46,7 @@ void Publish(Settings settings) {
     Anchor(settings.log);
   }
   Anchor(settings.report);
+  settings.stacks |= settings.validate.any();
   const bool new_suppressions =
       settings.suppressions != CurrentSettings().suppressions;
   PublishSettings(settings);

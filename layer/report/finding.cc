@@ -28,9 +28,15 @@ constexpr std::size_t kMostStacks = kLastStack;
 
 constexpr std::size_t kSuppressed = SIZE_MAX;
 
-// Kind, call, object, and where: a call site, or a whole stack.
-using Key =
-    std::tuple<FindingKind, std::string_view, std::string_view, std::uintptr_t>;
+// Kind, call, object, variant, whether it is a notice, and where: a call site,
+// or a whole stack.
+using Key = std::tuple<FindingKind, std::string_view, std::string_view,
+                       std::int32_t, bool, std::uintptr_t>;
+
+Key KeyOf(const Finding& finding, std::uintptr_t where) {
+  return {finding.kind,    finding.call,   finding.object,
+          finding.variant, finding.notice, where};
+}
 
 struct State {
   std::vector<FindingGroup> groups;
@@ -66,7 +72,9 @@ std::string Message(const Finding& finding, const std::string& module) {
                                                                 : "enqueued in",
                           ShortName(module));
   }
-  absl::StrAppendFormat(&text, "; %s. %s.", action, Info(finding.kind).remedy);
+  absl::StrAppendFormat(
+      &text, "; %s. %s.", action,
+      finding.remedy.empty() ? Info(finding.kind).remedy : finding.remedy);
   return text;
 }
 
@@ -151,13 +159,12 @@ std::optional<Change> AddStack(const Finding& finding, StackId stack,
   State& state = Findings();
   // With no stacks to show, the findings of one call site would read the same,
   // unless they are totals.
-  Key site_key =
-      stacks || !finding.blames_caller
-          ? stack_key
-          : Key{finding.kind, finding.call, finding.object, site.address};
+  Key site_key = stacks || !finding.blames_caller
+                     ? stack_key
+                     : KeyOf(finding, site.address);
   if (state.groups.size() >= kMostGroups &&
       !state.group_of_site.contains(site_key)) {
-    site_key = {finding.kind, "", "", 0};
+    site_key = {finding.kind, "", "", 0, finding.notice, 0};
   }
   const auto known = state.group_of_site.find(site_key);
   std::size_t index = suppressed ? kSuppressed : state.groups.size();
@@ -197,8 +204,10 @@ std::optional<FindingKind> ParseFindingKind(std::string_view name) {
 
 void Report(const Finding& finding) {
   IgnoringOom([&] {
-    const StackId stack = finding.blames_caller ? CaptureStack() : finding.made;
-    const Key key{finding.kind, finding.call, finding.object, stack};
+    const StackId stack = !finding.blames_caller        ? finding.made
+                          : finding.misused != kNoStack ? finding.misused
+                                                        : CaptureStack();
+    const Key key = KeyOf(finding, stack);
     std::optional<Change> change;
     bool seen = false;
     {

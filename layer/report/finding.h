@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "layer/report/stacks.h"
+#include "layer/settings.h"
 
 namespace clguard::report {
 
@@ -31,6 +32,15 @@ enum class FindingKind : std::uint8_t {
   kGrowth,
   kChangedInUse,
   kUseAfterFork,
+  // In the order of kCheckNames.
+  kUnorderedAccess,
+  kUseWhileMapped,
+  kHostOverrun,
+  kBufferOverrun,
+  kUninitialisedRead,
+  kFailedCall,
+  kMissingFlush,
+  kDeadlock,
 };
 
 struct FindingKindInfo {
@@ -65,6 +75,19 @@ inline constexpr auto kFindingKinds = std::to_array<FindingKindInfo>({
     {"use-after-fork",
      "Start workers with spawn instead of fork, or fork before the first "
      "OpenCL call"},
+    {kCheckNames[0],
+     "Put the earlier command's event in the later one's wait list"},
+    {kCheckNames[1], "Unmap the memory before a command uses it"},
+    {kCheckNames[2],
+     "Sizes are in bytes: make the block and the transfer the same size"},
+    {kCheckNames[3],
+     "Have the kernel turn away work-items past the end, or make the buffer "
+     "larger"},
+    {kCheckNames[4],
+     "Write or fill the memory first: only some drivers hand it out zeroed"},
+    {kCheckNames[5], "Check the status of every call"},
+    {kCheckNames[6], "Call clFlush on that queue first"},
+    {kCheckNames[7], "Call clSetUserEventStatus before the wait"},
 });
 
 inline const FindingKindInfo& Info(FindingKind kind) {
@@ -75,9 +98,10 @@ inline const FindingKindInfo& Info(FindingKind kind) {
 std::optional<FindingKind> ParseFindingKind(std::string_view name);
 
 // What a finding's `made` stack shows.
-enum class Origin : bool { kMade, kEnqueued };
+enum class Origin : std::uint8_t { kMade, kEnqueued, kUsed };
 inline const char* Name(Origin origin) {
-  return origin == Origin::kMade ? "made" : "enqueued";
+  return std::array{"made", "enqueued",
+                    "used"}[static_cast<std::size_t>(origin)];
 }
 
 // Reads: "<kind>: <call>: <object> <handle> <what>; <action>. <remedy>."
@@ -88,6 +112,11 @@ struct Finding {
   const void* handle = nullptr;
   std::string_view what;
   std::string_view action;
+  std::string_view remedy = "";  // If it can be more exact than the kind's.
+  // Of a call that is judged after it has returned. Else the caller's is taken.
+  StackId misused = kNoStack;
+  // Tells apart findings of one kind at one place.
+  std::int32_t variant = 0;
   StackId made = kNoStack;
   Origin made_means = Origin::kMade;
   bool always_shows_stacks = false;  // Without CLGUARD_STACKS too.
