@@ -16,5 +16,6 @@ add_library(clguard_api STATIC
   plugins.cc
   query_rules.cc
   relay.cc
+  validation.cc
   wait_rules.cc)
-target_link_libraries(clguard_api PUBLIC clguard_shutdown)
+target_link_libraries(clguard_api PUBLIC clguard_checks)

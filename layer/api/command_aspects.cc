@@ -5,17 +5,11 @@
 namespace clguard::api {
 namespace {
 
-// A pitch of 0 means that nothing lies in between.
 objects::HostRegion Box(const void* pointer, size_t row, const size_t* size,
                         size_t row_pitch, size_t slice_pitch) {
-  if (row_pitch == 0) row_pitch = row;
-  if (slice_pitch == 0) slice_pitch = row_pitch * size[1];
-  objects::HostRegion region = objects::HostRegion::Of(pointer, row);
-  if (row_pitch == row && (size[2] == 1 || slice_pitch == row * size[1])) {
-    region.row *= size[1] * size[2];
-    return region;
-  }
-  return {region.start, row, size[1], row_pitch, size[2], slice_pitch};
+  return objects::HostRegion::Box(reinterpret_cast<platform::Address>(pointer),
+                                  row, size[1], size[2], row_pitch,
+                                  slice_pitch);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "layer/api/enqueue_rules.h"
 #include "layer/api/extensions.h"
 #include "layer/api/query_rules.h"
+#include "layer/api/validation.h"
 #include "layer/api/wait_rules.h"
 
 namespace clguard::api {
@@ -71,6 +72,19 @@ void Install(R(CL_API_CALL*& slot)(A...)) {
 template <class S, Name kName, class Rule>
 void Install(void*& /*slot*/) {}
 
+template <class S, Name kName, class R, class... A>
+void InstallValidation(R(CL_API_CALL*& slot)(A...)) {
+  if (slot == nullptr) return;
+  slot = [](A... args) {
+    return Validate(kCheckerOf<kName>,
+                    Call<R, A...>{kName.text, S::In(checks::core)}, args...);
+  };
+}
+
+// A slot of another OS.
+template <class S, Name kName>
+void InstallValidation(void*& /*slot*/) {}
+
 template <class R, class... A>
 void Mute(R(CL_API_CALL*& slot)(A...), std::string_view name) {
   if (name.starts_with("clGet") && name.ends_with("Info")) return;
@@ -108,6 +122,13 @@ bool SetTarget(const cl_icd_dispatch& target, cl_uint count) {
   Install<slots::name, #name, __VA_ARGS__>(slots::name::In(built));
 #include "layer/api/entry_points.def"
 #undef CLGUARD_SLOT
+  if (CurrentSettings().validate.any()) {
+    StartValidation(built);
+#define CLGUARD_SLOT(name, ...) \
+  InstallValidation<slots::name, #name>(slots::name::In(built));
+#include "layer/api/entry_points.def"
+#undef CLGUARD_SLOT
+  }
   list_devices = built.clGetDeviceIDs;
   if (list_devices != nullptr) built.clGetDeviceIDs = ListUnlessProbed;
   table = built;

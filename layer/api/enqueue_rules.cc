@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "layer/api/callbacks.h"
+#include "layer/checks/call.h"
 #include "layer/objects/sites.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/await_queue.h"
@@ -34,6 +35,7 @@ void CL_CALLBACK RunNativeKernel(void* copy) {
 }  // namespace
 
 void NoteSite(timeline::Point command, const char* call, cl_kernel kernel) {
+  checks::Call::NoteSubmitted(command);
   timeline::Queue* const queue = timeline::QueueOf(command);
   if (queue == nullptr || queue->last_result() != command.number() ||
       timeline::HasEnded(command)) {
@@ -42,7 +44,7 @@ void NoteSite(timeline::Point command, const char* call, cl_kernel kernel) {
   report::IgnoringOom([&] {
     const objects::Record* const record = objects::Known(kernel);
     timeline::Queue::Site site{command, call, record ? KernelName(*record) : "",
-                               report::CaptureStack()};
+                               checks::Call::StackOfInnermost()};
     const platform::Guard guard(platform::locks::sites);
     std::swap(queue->last_site, site);
   });

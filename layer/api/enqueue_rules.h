@@ -48,7 +48,7 @@ class Reopened {
   objects::Record* queue_ = nullptr;
 };
 
-// For findings at exit.
+// For findings at exit, and for validation.
 [[gnu::cold]] void NoteSite(timeline::Point command, const char* call,
                             cl_kernel kernel);
 

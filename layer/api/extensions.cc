@@ -3,12 +3,14 @@
 #include <array>
 #include <string_view>
 
+#include "absl/cleanup/cleanup.h"
 #include "layer/api/allocation_rules.h"
 #include "layer/api/callback_rules.h"
 #include "layer/api/command_buffer_rules.h"
 #include "layer/api/count_rules.h"
 #include "layer/api/dispatch.h"
 #include "layer/api/enqueue_rules.h"
+#include "layer/api/validation.h"
 #include "layer/report/log.h"
 
 namespace clguard::api {
@@ -19,6 +21,9 @@ using objects::Semaphore;
 
 // Each platform may have a function of its own under one name.
 constexpr std::size_t kVariants = 8;
+
+// The driver's function for the call that this thread is validating.
+constinit thread_local void* validated_target = nullptr;
 
 // Shared by all functions of one rule and signature.
 template <class Rule, class R, class... A>
@@ -55,8 +60,24 @@ class Extension<kName, R(A...), Rule> {
 
   template <std::size_t kIndex>
   static R CL_API_CALL Wrapper(A... args) {
-    return InterceptShared<Rule>(Call<R, A...>{kName.text, targets_[kIndex]},
-                                 args...);
+    return Enter(targets_[kIndex], args...);
+  }
+
+  [[gnu::noinline]] static R Enter(Function target, A... args) {
+    if (!checks::Validates() || platform::IsDetaching()) [[likely]] {
+      return InterceptShared<Rule>(Call<R, A...>{kName.text, target}, args...);
+    }
+    void* const outer =
+        std::exchange(validated_target, reinterpret_cast<void*>(target));
+    const absl::Cleanup restore = [outer] { validated_target = outer; };
+    return Validate(kCheckerOf<kName>, Call<R, A...>{kName.text, Validated},
+                    args...);
+  }
+
+  static R CL_API_CALL Validated(A... args) {
+    return InterceptShared<Rule>(
+        Call<R, A...>{kName.text, reinterpret_cast<Function>(validated_target)},
+        args...);
   }
 
   static inline constinit std::array<std::atomic<Function>, kVariants>

@@ -1,6 +1,8 @@
 #include "layer/api/host_frees.h"
 
 #include "absl/strings/str_format.h"
+#include "layer/checks/call.h"
+#include "layer/platform/hooks/block_sizes.h"
 #include "layer/platform/hooks/program_frees.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
@@ -185,6 +187,8 @@ bool OnTaking(const char* name, HeapBlock block, bool may_copy) {
 void GuardHostMemory(HostMemory setting) {
   const bool guards = setting == HostMemory::kGuard;
   if (CurrentSettings().hooks) {
+    const bool keeps_sizes = checks::Wants(report::FindingKind::kHostOverrun);
+    if (keeps_sizes) platform::KeepBlockSizes();
     platform::PrepareToWatchFrees(
         {OnFreeing,
          [](const char* name, HeapBlock block) {
@@ -194,6 +198,7 @@ void GuardHostMemory(HostMemory setting) {
            OnTaking(name, pages, false);
          }},
         guards ? platform::Watch::kThorough : platform::Watch::kLight);
+    if (keeps_sizes) platform::WatchFrees();
   }
   if (!guards) return;
   platform::WatchFrees();

@@ -4,6 +4,7 @@
 #define CLGUARD_LAYER_API_QUERY_RULES_H_
 
 #include "layer/api/call.h"
+#include "layer/checks/call.h"
 #include "layer/timeline/timeline.h"
 
 namespace clguard::api {
@@ -16,7 +17,8 @@ struct Query : Plain {
 struct Profile : Query {
   static cl_int Run(auto call, cl_event event, auto... args) {
     const cl_int status = call(event, args...);
-    if (status == CL_SUCCESS && timeline::AnyCertainUse()) [[unlikely]] {
+    if (status == CL_SUCCESS &&
+        (timeline::AnyCertainUse() || checks::Validates())) [[unlikely]] {
       AfterProfile(event);
     }
     return status;

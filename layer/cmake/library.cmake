@@ -1,5 +1,5 @@
 # The layer itself. Each folder may use only those before it.
-set(parts platform report objects timeline shutdown api)
+set(parts platform report objects timeline shutdown checks api)
 foreach(part ${parts})
   add_subdirectory(${part})
 endforeach()

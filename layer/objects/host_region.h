@@ -16,6 +16,21 @@ struct HostRegion {
     return {reinterpret_cast<platform::Address>(pointer), bytes};
   }
 
+  // A pitch of 0 means that nothing lies in between.
+  static HostRegion Box(platform::Address start, std::size_t row,
+                        std::size_t rows, std::size_t slices,
+                        std::size_t row_pitch, std::size_t slice_pitch) {
+    if (row_pitch == 0) row_pitch = row;
+    if (slice_pitch == 0) slice_pitch = row_pitch * rows;
+    if ((rows == 1 || row_pitch == row) &&
+        (slices == 1 || slice_pitch == row * rows)) {
+      return {start, row * rows * slices};
+    }
+    return {start, row, rows, row_pitch, slices, slice_pitch};
+  }
+
+  bool operator==(const HostRegion&) const = default;
+
   std::size_t bytes() const { return row * rows * slices; }
   platform::Address end() const {
     return start + (slices - 1) * slice_pitch + (rows - 1) * row_pitch + row;

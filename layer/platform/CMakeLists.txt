@@ -1,4 +1,4 @@
-add_library(clguard_platform STATIC hooks/heap_hooks.cc os/lock.cc)
+add_library(clguard_platform STATIC hooks/block_sizes.cc hooks/heap_hooks.cc os/lock.cc)
 target_link_libraries(clguard_platform
   PUBLIC clguard_options absl::core_headers absl::function_ref PRIVATE absl::strings)
 
@@ -26,6 +26,7 @@ target_sources(clguard_platform PRIVATE
   exit/linux/exit_watch.cc
   exit/linux/other_threads.cc
   hooks/linux/call_slots.cc
+  hooks/linux/glibc_heap.cc
   hooks/linux/loaders.cc
   hooks/linux/opencl_library.cc
   hooks/linux/opened_names.cc

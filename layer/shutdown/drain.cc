@@ -159,7 +159,11 @@ Drained Drain(Stage stage, Clock::time_point deadline) {
       objects::MayBeMadeUnseen(objects::Kind::kEvent)) {
     ForEachOpenQueue([](Queue& queue) { Submit(queue, queue.submitted()); });
   }
-  if (Outstanding(stage, MayQuery::kNo) == Due::kNo) return Drained::kQuiet;
+  const auto end_quiet = [&] {
+    if (stage == Stage::kProgramAlive && after_drain()) after_drain()(deadline);
+    return Drained::kQuiet;
+  };
+  if (Outstanding(stage, MayQuery::kNo) == Due::kNo) return end_quiet();
   const auto quiet = std::make_shared<std::atomic<bool>>(false);
   bool exited = false;
   Helpline helpline;
@@ -170,7 +174,7 @@ Drained Drain(Stage stage, Clock::time_point deadline) {
             return exited = CallbackIsBlockedInExit();
           }) &&
       *quiet) {
-    return Drained::kQuiet;
+    return end_quiet();
   }
   return exited ? Drained::kCallbackExited : Drained::kTimedOut;
 }

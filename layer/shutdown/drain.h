@@ -25,6 +25,11 @@ enum class Stage : std::uint8_t {
 enum class Drained : std::uint8_t { kQuiet, kTimedOut, kCallbackExited };
 Drained Drain(Stage stage, platform::Clock::time_point deadline);
 
+// Hears of each drain that ends quiet while the program is alive.
+inline constinit platform::Relaxed<void (*)(
+    platform::Clock::time_point deadline)>
+    after_drain;
+
 // Runs `work` on a thread of its own. Returns false if that could not start, or
 // is still at it at the deadline or when `give_up` says so.
 bool RunInDriver(platform::Clock::time_point deadline,

@@ -494,7 +494,10 @@ class Graph {
       &due == &succeeded_ ? Succeed(LaneOf(point), point.number())
                           : Unblock(LaneOf(point), point.number());
     }
-    if (all_may_have_ended_) AllMayHaveEnded();
+    if (all_may_have_ended_) {
+      doubts.Add(1);
+      AllMayHaveEnded();
+    }
     for (Lane* lane : touched_) {
       const Lane::Sparse& sparse = *lane->sparse_;
       lane->is_plain_ = sparse.entries.empty() && sparse.ended_early.empty() &&
@@ -585,6 +588,7 @@ void Observe(Point point, Evidence evidence) {
 }
 
 void AllMayHaveEnded() {
+  doubts.Add(1);
   if (AnyCertainUse())
     Graph::Run([](Graph& graph) { graph.AllMayHaveEnded(); });
   Graph::AwaitListeners();

@@ -168,6 +168,9 @@ void Withdraw(Point point);
 void Observe(Point point, Evidence evidence);
 // Evidence::kMayHaveEnded, for every point so far.
 void AllMayHaveEnded();
+// How often that has been so. It changes only lanes that have a Use, so whoever
+// asks about other points must watch this too.
+inline constinit platform::Tally<std::uint64_t> doubts;
 
 // No point at all counts as ended. Point::kLastNumber stands for the end of its
 // lane, which is held back if any point is.

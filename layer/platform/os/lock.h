@@ -30,22 +30,23 @@ class ABSL_LOCKABLE alignas(64) Lock {
 
 // A thread that holds one takes only those further down.
 #define CLGUARD_LOCKS(LOCK) \
-  LOCK(root_devices, 0)     \
-  LOCK(put_off, 1)          \
-  LOCK(queues, 2)           \
-  LOCK(timeline, 3)         \
-  LOCK(blocks, 4)           \
-  LOCK(table, 5)            \
-  LOCK(allocations, 6)      \
-  LOCK(mappings, 7)         \
-  LOCK(callbacks, 8)        \
-  LOCK(plugins, 9)          \
-  LOCK(sites, 10)           \
-  LOCK(findings, 11)        \
-  LOCK(stacks, 12)          \
-  LOCK(journal, 13)         \
-  LOCK(patches, 14)         \
-  LOCK(host_uses, 15)
+  LOCK(checks, 0)           \
+  LOCK(root_devices, 1)     \
+  LOCK(put_off, 2)          \
+  LOCK(queues, 3)           \
+  LOCK(timeline, 4)         \
+  LOCK(blocks, 5)           \
+  LOCK(table, 6)            \
+  LOCK(allocations, 7)      \
+  LOCK(mappings, 8)         \
+  LOCK(callbacks, 9)        \
+  LOCK(plugins, 10)         \
+  LOCK(sites, 11)           \
+  LOCK(findings, 12)        \
+  LOCK(stacks, 13)          \
+  LOCK(journal, 14)         \
+  LOCK(patches, 15)         \
+  LOCK(host_uses, 16)
 
 namespace locks {
 #define CLGUARD_DEFINE_LOCK(name, rank) inline constinit Lock name(rank);

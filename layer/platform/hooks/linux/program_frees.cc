@@ -12,14 +12,26 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_split.h"
+#include "layer/platform/hooks/block_sizes.h"
 #include "layer/platform/hooks/linux/call_slots.h"
+#include "layer/platform/hooks/linux/glibc_heap.h"
 #include "layer/platform/hooks/linux/patch.h"
 #include "layer/platform/os/process.h"
 
 namespace clguard::platform {
 namespace {
 
-enum class Does : std::uint8_t { kFree, kFreeSized, kResize, kUnmap };
+enum class Does : std::uint8_t {
+  kFree,
+  kFreeSized,
+  kResize,
+  kUnmap,
+  // These are redirected only to keep blocks' sizes.
+  kAllocate,
+  kAllocateArray,
+  kAllocateAligned,
+  kAllocateInto,
+};
 
 struct Freer {
   const char* symbol;
@@ -37,7 +49,14 @@ constexpr Freer kFreers[] = {{"free", "free", Does::kFree},
                              {"realloc", "realloc", Does::kResize},
                              {"munmap", "munmap", Does::kUnmap},
                              CLGUARD_DELETES("_ZdlPv", "operator delete"),
-                             CLGUARD_DELETES("_ZdaPv", "operator delete[]")};
+                             CLGUARD_DELETES("_ZdaPv", "operator delete[]"),
+                             {"malloc", "", Does::kAllocate},
+                             {"_Znw" CLGUARD_MANGLED_SIZE, "", Does::kAllocate},
+                             {"_Zna" CLGUARD_MANGLED_SIZE, "", Does::kAllocate},
+                             {"calloc", "", Does::kAllocateArray},
+                             {"aligned_alloc", "", Does::kAllocateAligned},
+                             {"memalign", "", Does::kAllocateAligned},
+                             {"posix_memalign", "", Does::kAllocateInto}};
 #undef CLGUARD_DELETES
 
 // Set before the hook is written anywhere, like the events.
@@ -60,9 +79,51 @@ constinit std::atomic<std::uint64_t> modules_watched = 0;
   if (!free_events.freeing(freer.name, block, call)) call();
 }
 
+template <std::size_t kIndex, class Function>
+Function* OriginalAs() {
+  return reinterpret_cast<Function*>(
+      reinterpret_cast<void*>(originals[kIndex].function()));
+}
+
+void* Noted(const Original& original, void* block, std::size_t size) {
+  if (KeepsBlockSizes() && block != nullptr && original.usable_size()) {
+    NoteBlock({reinterpret_cast<Address>(block), size},
+              original.usable_size()(block));
+  }
+  return block;
+}
+
+void Forget(const Original& original, void* block) {
+  if (KeepsBlockSizes() && block != nullptr && original.usable_size()) {
+    ForgetBlock(reinterpret_cast<Address>(block),
+                original.usable_size()(block));
+  }
+}
+
+// A function with one parameter ignores the second register.
+template <std::size_t kIndex>
+void* ProgramAllocate(std::size_t first, std::size_t second) {
+  constexpr Does kDoes = kFreers[kIndex].does;
+  return Noted(
+      originals[kIndex],
+      OriginalAs<kIndex, void*(std::size_t, std::size_t)>()(first, second),
+      kDoes == Does::kAllocate        ? first
+      : kDoes == Does::kAllocateArray ? first * second
+                                      : second);
+}
+
+template <std::size_t kIndex>
+int ProgramAllocateInto(void** block, std::size_t alignment, std::size_t size) {
+  const int error = OriginalAs<kIndex, int(void**, std::size_t, std::size_t)>()(
+      block, alignment, size);
+  if (error == 0) Noted(originals[kIndex], *block, size);
+  return error;
+}
+
 template <std::size_t kIndex>
 void ProgramFree(void* block, std::uintptr_t second, std::uintptr_t third) {
   const Original& original = originals[kIndex];
+  Forget(original, block);
   if (!addresses_in_use.IsEmpty() && block != nullptr) {
     std::size_t size = 1;  // All that is known of a private allocator's block.
     if constexpr (kFreers[kIndex].does == Does::kFreeSized) {
@@ -82,8 +143,12 @@ void ProgramFree(void* block, std::uintptr_t second, std::uintptr_t third) {
 template <std::size_t kIndex>
 void* ProgramResize(void* block, std::size_t size) {
   const Original& original = originals[kIndex];
-  auto* const resize = reinterpret_cast<void* (*)(void*, std::size_t)>(
-      reinterpret_cast<void*>(original.function()));
+  const auto resize = [&](void* old, std::size_t bytes) {
+    return Noted(original,
+                 OriginalAs<kIndex, void*(void*, std::size_t)>()(old, bytes),
+                 bytes);
+  };
+  Forget(original, block);
   const auto usable_size = original.usable_size();
   if (addresses_in_use.IsEmpty() || block == nullptr || !usable_size) {
     return resize(block, size);
@@ -113,8 +178,7 @@ int ProgramUnmap(void* start, std::size_t size) {
       free_events.unmapping(kFreers[kIndex].name, {address, pages});
     }
   }
-  return reinterpret_cast<int (*)(void*, std::size_t)>(
-      reinterpret_cast<void*>(originals[kIndex].function()))(start, size);
+  return OriginalAs<kIndex, int(void*, std::size_t)>()(start, size);
 }
 
 template <std::size_t kIndex>
@@ -123,6 +187,10 @@ Address FreerHook() {
     return reinterpret_cast<Address>(&ProgramResize<kIndex>);
   } else if constexpr (kFreers[kIndex].does == Does::kUnmap) {
     return reinterpret_cast<Address>(&ProgramUnmap<kIndex>);
+  } else if constexpr (kFreers[kIndex].does == Does::kAllocateInto) {
+    return reinterpret_cast<Address>(&ProgramAllocateInto<kIndex>);
+  } else if constexpr (kFreers[kIndex].does >= Does::kAllocate) {
+    return reinterpret_cast<Address>(&ProgramAllocate<kIndex>);
   } else {
     return reinterpret_cast<Address>(&ProgramFree<kIndex>);
   }
@@ -186,7 +254,7 @@ void WatchModule(const ElfImage& image) {
 
 bool FreesUnheard(const ElfImage& image) {
   for (std::size_t i = 0; i < originals.size(); ++i) {
-    if (OriginalAt(i) == 0 || kFreers[i].does == Does::kUnmap) continue;
+    if (OriginalAt(i) == 0 || kFreers[i].does >= Does::kUnmap) continue;
     const auto leads_there = [&](Address* slot) {
       return LeadsTo(image, slot, i);
     };
@@ -213,6 +281,7 @@ void PrepareToWatchFrees(const FreeEvents& events, Watch watch) {
   free_events = events;
   depth.Set(watch);
   for (std::size_t i = 0; i < originals.size(); ++i) {
+    if (kFreers[i].does >= Does::kAllocate && !KeepsBlockSizes()) continue;
     void* const function = GlobalFunction(kFreers[i].symbol);
     ForEachImage([&](const ElfImage& image) {
       if (!image.Contains(reinterpret_cast<Address>(function))) return true;
@@ -227,6 +296,7 @@ void PrepareToWatchFrees(const FreeEvents& events, Watch watch) {
     });
   }
   prepared = OriginalAt(0) != 0;
+  if (KeepsBlockSizes() && allocator_is_libc()) NoteGlibcBlocks();
 }
 
 void WatchFrees() {
@@ -252,6 +322,23 @@ std::optional<std::string> UnwatchedFreer() {
     return !unheard;
   });
   return found;
+}
+
+bool MayStillBeAllocated(HeapBlock block) {
+  if (!allocator_is_libc())
+    return IsReadable(reinterpret_cast<void*>(block.start));
+  // Rounding adds less than a page to a block that is mapped, and less than two
+  // of the smallest chunks to another.
+  const auto room = GlibcRoomAt(block.start);
+  return room && *room >= block.size &&
+         *room - block.size <
+             (block.size < 16 * PageSize() ? 128 : 2 * PageSize());
+}
+
+std::optional<HeapBlock> UnlistedBlockAt(Address start) {
+  const auto room =
+      allocator_is_libc() ? GlibcRoomOfMappedAt(start) : std::nullopt;
+  return room ? std::optional(HeapBlock{start, *room}) : std::nullopt;
 }
 
 std::function<bool(Address)> FindHeap() {

@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "layer/platform/hooks/block_sizes.h"
 #include "layer/platform/hooks/imports.h"
 #include "layer/platform/os/windows/loaded_images.h"
 #include "layer/platform/os/windows/pe_image.h"
@@ -44,10 +45,32 @@ bool OfferHeapFree(const char* name, HANDLE heap, HeapBlock block) {
                               reinterpret_cast<std::uintptr_t>(heap), 0});
 }
 
+// A Windows heap keeps the size that was asked for.
+void* Noted(void* block, SIZE_T size) {
+  if (KeepsBlockSizes() && block != nullptr) {
+    NoteBlock({reinterpret_cast<Address>(block), size}, size);
+  }
+  return block;
+}
+
+void Forget(HANDLE heap, void* block) {
+  if (!KeepsBlockSizes() || block == nullptr || IsDetaching()) return;
+  const KeepLastError keep;
+  ForgetBlock(reinterpret_cast<Address>(block), HeapSize(heap, 0, block));
+}
+
+struct ProgramAllocate {
+  template <Next& kNext>
+  static void* WINAPI Call(HANDLE heap, DWORD flags, SIZE_T size) {
+    return Noted(As<decltype(HeapAlloc)>(kNext)(heap, flags, size), size);
+  }
+};
+
 template <Heaps kHeaps>
 struct ProgramFree {
   template <Next& kNext>
   static BOOL WINAPI Call(HANDLE heap, DWORD flags, void* block) {
+    Forget(heap, block);
     const auto whole = IfInUse(kHeaps, heap, block);
     if (whole && OfferHeapFree("free", heap, *whole)) return TRUE;
     return As<decltype(HeapFree)>(kNext)(heap, flags, block);
@@ -58,10 +81,12 @@ template <Heaps kHeaps>
 struct ProgramResize {
   template <Next& kNext>
   static void* WINAPI Call(HANDLE heap, DWORD flags, void* block, SIZE_T size) {
+    Forget(heap, block);
     const auto old = IfInUse(kHeaps, heap, block);
     if (!old || (flags & HEAP_REALLOC_IN_PLACE_ONLY) != 0 ||
         !free_events.resizing("realloc", *old)) {
-      return As<decltype(HeapReAlloc)>(kNext)(heap, flags, block, size);
+      return Noted(As<decltype(HeapReAlloc)>(kNext)(heap, flags, block, size),
+                   size);
     }
     void* const copy = HeapAlloc(heap, flags, size);
     if (copy == nullptr) return nullptr;
@@ -79,6 +104,12 @@ bool HookModule(const PeImage& image) {
         Redirection{"HeapReAlloc", HookFor<ProgramResize<kHeaps>>}}) {
     for (const auto& import : image.ImportsOf(name)) {
       any |= RedirectSlot(import.slot, hook_for);
+    }
+  }
+  // A block of a C runtime's is sure to be freed through its own imports.
+  if (kHeaps == Heaps::kAll && KeepsBlockSizes()) {
+    for (const auto& import : image.ImportsOf("HeapAlloc")) {
+      RedirectSlot(import.slot, HookFor<ProgramAllocate>);
     }
   }
   return any;
@@ -117,6 +148,14 @@ void WatchFreesOfNewModules() {
 
 std::optional<std::string> UnwatchedFreer() {
   return any_hooked ? std::nullopt : std::optional<std::string>("the program");
+}
+
+bool MayStillBeAllocated(HeapBlock block) {
+  return IsReadable(reinterpret_cast<void*>(block.start));
+}
+
+std::optional<HeapBlock> UnlistedBlockAt(Address /*start*/) {
+  return std::nullopt;
 }
 
 std::function<bool(Address)> FindHeap() {

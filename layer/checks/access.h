@@ -1,0 +1,80 @@
+// What a command does to memory, and how sure the layer is of that.
+
+#ifndef CLGUARD_LAYER_CHECKS_ACCESS_H_
+#define CLGUARD_LAYER_CHECKS_ACCESS_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+#include "layer/checks/call.h"
+#include "layer/checks/clock.h"
+#include "layer/checks/regions.h"
+
+namespace clguard::checks {
+
+struct Mapping;
+struct Signature;
+struct View;
+
+enum class Effect : std::uint8_t { kReads, kMayWrite, kWrites };
+
+// For a transfer, `sure` is all of `span`. A kernel could go anywhere in its
+// argument, and its source may show a part that it is sure to touch.
+struct Footprint {
+  bool operator==(const Footprint&) const = default;
+
+  Region span;
+  Region sure;
+  Effect effect = Effect::kReads;
+  bool happens = true;  // Somewhere in the span.
+};
+
+inline Footprint Exactly(const Region& region, Effect effect) {
+  return {region, region, effect};
+}
+
+// Whether they touch the same byte while one writes, if they can.
+std::optional<Certainty> Conflict(const Footprint& one, const Footprint& other);
+
+struct Access : Footprint {
+  std::shared_ptr<const View> view;  // Null for plain host memory.
+  int argument = -1;
+  // For `buffer-overrun`.
+  bool wants_probe = false;
+  bool arms = false;
+};
+
+// Which command, for messages.
+struct Author {
+  const char* call;
+  StackId stack;
+  std::shared_ptr<const Signature> kernel = nullptr;
+};
+
+struct Command : Author {
+  // What it does to the order of its queue.
+  enum class Role : std::uint8_t { kWork, kMarker, kBarrier, kUnknown };
+
+  Role role = Role::kWork;
+  bool blocking = false;
+  absl::InlinedVector<Access, 3> accesses{};
+  bool copies = false;  // From the first access to the second.
+  std::shared_ptr<Mapping> maps = nullptr;
+  std::shared_ptr<Mapping> unmaps = nullptr;
+  std::size_t shape = 0;  // A hash of a launch's range.
+  Point point{};
+};
+
+// "kernel "blur" (argument 1, out)", or the name of the call.
+std::string Naming(const Author& author, int argument);
+// "reads", "may write", "writes".
+const char* Verb(const Footprint& footprint);
+// "buffer 0x1234", or "host memory 0x1234".
+std::string Naming(const Access& access);
+// "byte 16 of buffer 0x1234".
+std::string Naming(const Access& access, Address byte);
+
+}  // namespace clguard::checks
+
+#endif  // CLGUARD_LAYER_CHECKS_ACCESS_H_

@@ -1,0 +1,34 @@
+// Reads a kernel's source for what it is sure to do with its parameters. That
+// only ever turns a notice into a finding, so whatever is not plain is left
+// unknown.
+
+#ifndef CLGUARD_LAYER_CHECKS_KERNEL_SOURCE_H_
+#define CLGUARD_LAYER_CHECKS_KERNEL_SOURCE_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace clguard::checks {
+
+struct Usage {
+  std::string name;
+  // It is declared as a pointer to const or to constant memory.
+  bool is_const = false;
+  // These hold whatever the data and the other arguments are.
+  bool is_used = false;
+  bool is_stored_to = false;
+  // Each work-item does that to the element at its first global id...
+  bool by_global_id = false;
+  // ...if that is below a bound: this parameter's value, or else an unknown.
+  bool is_bounded = false;
+  std::optional<std::size_t> bound = std::nullopt;
+};
+
+// One for each parameter, or none if the kernel's definition is not plain.
+std::vector<Usage> UsagesIn(std::string_view source, std::string_view kernel);
+
+}  // namespace clguard::checks
+
+#endif  // CLGUARD_LAYER_CHECKS_KERNEL_SOURCE_H_

@@ -1,0 +1,95 @@
+// Blocks whose sizes have one order of magnitude, 2^k, differ in start >> k.
+// That and k pick a slot, so a lookup tries three slots for each order. Where
+// two blocks collide, the smaller is forgotten.
+
+#include "layer/platform/hooks/block_sizes.h"
+
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+
+namespace clguard::platform {
+namespace {
+
+constexpr int kSlotBits = 18;
+
+// Threads may write one at once, which the sum shows.
+struct SizeSlot {
+  std::atomic<Address> start;
+  std::atomic<Address> end;
+  std::atomic<Address> sum;
+};
+constinit std::atomic<SizeSlot*> size_slots = nullptr;
+
+int OrderOf(std::size_t room) {
+  return static_cast<int>(std::bit_width(room | 1)) - 1;
+}
+
+SizeSlot& SlotFor(Address cell, int order) {
+  // Neighbours get neighbouring slots.
+  const std::uint64_t page =
+      (std::uint64_t{cell} >> 6) * 64 + static_cast<unsigned>(order);
+  return size_slots.load(std::memory_order_acquire)
+      [((page * 0x9E3779B97F4A7C15 >> (64 - kSlotBits)) + cell % 64) %
+       (std::size_t{1} << kSlotBits)];
+}
+
+std::optional<HeapBlock> BlockIn(const SizeSlot& slot) {
+  const Address start = slot.start.load(std::memory_order_relaxed);
+  const Address end = slot.end.load(std::memory_order_relaxed);
+  if (start == 0 || slot.sum.load(std::memory_order_relaxed) != start + end) {
+    return std::nullopt;
+  }
+  return HeapBlock{start, end - start};
+}
+
+}  // namespace
+
+void KeepBlockSizes() {
+  if (KeepsBlockSizes()) return;
+  size_slots = static_cast<SizeSlot*>(
+      std::calloc(std::size_t{1} << kSlotBits, sizeof(SizeSlot)));
+}
+
+bool KeepsBlockSizes() {
+  return size_slots.load(std::memory_order_relaxed) != nullptr;
+}
+
+void NoteBlock(HeapBlock block, std::size_t room) {
+  const int order = OrderOf(room);
+  SizeSlot& slot = SlotFor(block.start >> order, order);
+  if (const auto old = BlockIn(slot); old && old->size / 2 > room) return;
+  const Address end = block.start + block.size;
+  slot.start.store(block.start, std::memory_order_relaxed);
+  slot.end.store(end, std::memory_order_relaxed);
+  slot.sum.store(block.start + end, std::memory_order_relaxed);
+}
+
+void ForgetBlock(Address start, std::size_t room) {
+  const int order = OrderOf(room);
+  SizeSlot& slot = SlotFor(start >> order, order);
+  if (slot.start.load(std::memory_order_relaxed) == start) {
+    slot.start.store(0, std::memory_order_relaxed);
+  }
+}
+
+std::optional<HeapBlock> BlockThatEndsIn(Address start, Address end) {
+  constexpr int kOrders = sizeof(Address) == 4 ? 31 : 40;
+  if (!KeepsBlockSizes()) return std::nullopt;
+  std::optional<HeapBlock> found;
+  for (int order = 0; order < kOrders; ++order) {
+    for (Address back = 0; back < 3; ++back) {
+      const auto block = BlockIn(SlotFor((start >> order) - back, order));
+      if (!block || start < block->start ||
+          (start - block->start >= block->size && start != block->start)) {
+        continue;
+      }
+      if (end - block->start <= block->size) return std::nullopt;
+      if (!found && MayStillBeAllocated(*block)) found = block;
+    }
+  }
+  if (!found) found = UnlistedBlockAt(start);
+  return found && end - found->start > found->size ? found : std::nullopt;
+}
+
+}  // namespace clguard::platform
