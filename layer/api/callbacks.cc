@@ -122,6 +122,7 @@ void RunCallback(void* data, cl_int status,
   const auto id = reinterpret_cast<CallbackId>(data);
   const shutdown::CallbackVisit visit;
   const timeline::InCallback in_callback;
+  const report::KnownStack not_the_calls(report::kNoStack);
   const auto callback =
       std::static_pointer_cast<Callback>(timeline::FindCallback(id));
   if (callback == nullptr) return;

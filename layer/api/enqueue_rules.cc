@@ -44,7 +44,7 @@ void NoteSite(timeline::Point command, const char* call, cl_kernel kernel) {
   report::IgnoringOom([&] {
     const objects::Record* const record = objects::Known(kernel);
     timeline::Queue::Site site{command, call, record ? KernelName(*record) : "",
-                               checks::Call::StackOfInnermost()};
+                               report::CaptureStack()};
     const platform::Guard guard(platform::locks::sites);
     std::swap(queue->last_site, site);
   });

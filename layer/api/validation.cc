@@ -29,6 +29,7 @@ cl_int RunValidated(const char* name, absl::FunctionRef<cl_int()> go,
     own_errors.emplace();
     return status;
   };
+  const report::KnownStack not_an_outer_calls(report::kNoStack);
   checks::Call call(name, go_aloud, result);
   report::IgnoringOom([&] { check(call); });
   if (!call.ended()) call.Go();

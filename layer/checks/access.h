@@ -58,7 +58,7 @@ struct Command : Author {
 
   Role role = Role::kWork;
   bool blocking = false;
-  absl::InlinedVector<Access, 3> accesses{};
+  absl::InlinedVector<Access, 6> accesses{};
   bool copies = false;  // From the first access to the second.
   std::shared_ptr<Mapping> maps = nullptr;
   std::shared_ptr<Mapping> unmaps = nullptr;

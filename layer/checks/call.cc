@@ -38,6 +38,7 @@ void Report(Faults& faults) {
 
 bool Call::Go() {
   Call* const outer = std::exchange(innermost_call, this);
+  const report::KnownStack known(stack_.value_or(report::kNoStack));
   status_ = go_();
   innermost_call = outer;
   return status_ == CL_SUCCESS;
@@ -53,12 +54,6 @@ void Call::Names(Kind kind, const void* handle) {
 StackId Call::stack() {
   if (!stack_) stack_ = report::CaptureStack();
   return *stack_;
-}
-
-StackId Call::StackOfInnermost() {
-  return innermost_call != nullptr && innermost_call->stack_
-             ? *innermost_call->stack_
-             : report::CaptureStack();
 }
 
 void Call::NoteSubmitted(Point point) {

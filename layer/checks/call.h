@@ -91,8 +91,6 @@ class Call {
 
   // Tells this thread's call which point its command got.
   static void NoteSubmitted(Point point);
-  // The caller's stack, which that call may have captured already.
-  static StackId StackOfInnermost();
   Point point() const { return point_; }
 
   const char* const name;

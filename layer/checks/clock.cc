@@ -28,9 +28,10 @@ void Clock::Builder::AddAllUpTo(std::uint64_t serial) {
 }
 
 Clock Clock::Builder::Build(Point::LaneId without) {
-  constexpr std::size_t kMost = 256;
-  std::ranges::stable_sort(stretches_, {}, &Stretch::first);
+  const std::size_t most = 32 + 2 * direct_;
+  std::ranges::sort(stretches_, {}, &Stretch::first);
   std::vector<Stretch> merged;
+  merged.reserve(stretches_.size());
   for (const Stretch& each : stretches_) {
     if (each.last.lane() == without || timeline::HasEndedUpTo(each.last)) {
       continue;
@@ -43,11 +44,11 @@ Clock Clock::Builder::Build(Point::LaneId without) {
     merged.back().last = std::max(merged.back().last, each.last);
     merged.back().serial = std::max(merged.back().serial, each.serial);
   }
-  if (merged.size() > kMost) {
+  if (merged.size() > most) {
     std::vector<std::uint64_t> serials;
     serials.reserve(merged.size());
     for (const Stretch& each : merged) serials.push_back(each.serial);
-    const auto cut = serials.end() - kMost * 3 / 4;
+    const auto cut = serials.end() - static_cast<std::ptrdiff_t>(most * 3 / 4);
     std::ranges::nth_element(serials, cut);
     AddAllUpTo(*cut);
     std::erase_if(merged,

@@ -21,8 +21,8 @@ struct Mark {
 };
 
 // Immutable, and cheap to copy. It has nothing on its own in-order lane, nor of
-// what has ended, and at most a few hundred stretches: past that, it takes the
-// oldest commands of all lanes to be before it.
+// what has ended, and at most a few dozen stretches more than its wait list:
+// past that, it takes the oldest commands of all lanes to be before it.
 class Clock {
  public:
   // Points of one lane, the newest of which has that serial number.
@@ -53,14 +53,18 @@ class Clock {
 class Clock::Builder {
  public:
   void Add(const Clock& clock);
-  void Add(const Stretch& stretch) { stretches_.push_back(stretch); }
+  void Add(const Stretch& stretch) {
+    stretches_.push_back(stretch);
+    ++direct_;
+  }
   void AddAllUpTo(std::uint64_t serial);
 
   // Leaves out a lane.
   Clock Build(objects::Point::LaneId without);
 
  private:
-  absl::InlinedVector<Stretch, 8> stretches_;
+  absl::InlinedVector<Stretch, 96> stretches_;
+  std::size_t direct_ = 0;
   std::uint64_t horizon_ = 0;
 };
 

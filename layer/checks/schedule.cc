@@ -161,15 +161,21 @@ std::shared_ptr<const Node> Schedule(Call& call, Command& command,
                                      const Outset& outset) {
   auto& scheduler = The<Scheduler>();
   Predecessors before = PredecessorsOf(call, command);
-  const auto node = std::make_shared<Node>(Node{
-      .mark = {command.point}, .clock = {}, .follows_all = before.follows_all});
+  LaneState& lane = scheduler.lanes[command.point.lane()];
+  const bool in_order = timeline::LaneOf(command.point).in_order();
+  // Only the lane and `before` have the last node then, so it can serve again.
+  const bool moves_on = in_order && call.waits.empty() &&
+                        !before.follows_unknown && lane.last.use_count() == 2 &&
+                        !lane.last->is_held && !lane.last->is_cancelled;
+  const auto node = moves_on ? lane.last : std::make_shared<Node>();
+  node->mark = {command.point};
+  node->follows_all = before.follows_all;
+  node->polls = 0;
   if (call.event != nullptr) {
     node->author = command;
     node->enqueued = platform::Clock::now();
     Remember(*call.event, node);
   }
-  LaneState& lane = scheduler.lanes[command.point.lane()];
-  const bool in_order = timeline::LaneOf(command.point).in_order();
   if (in_order || command.role == Role::kBarrier) lane.last = node;
   if (before.follows_all) lane.held.clear();
   NoteWrites(command);

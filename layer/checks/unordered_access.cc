@@ -72,7 +72,7 @@ std::optional<History::Race> History::Meet(const Access& access, Point own,
   // A loop's last turn has met all that this one would.
   if (Entry& last = entries_.back(); last == access && is_before(last) &&
                                      last.mark.point.lane() == own.lane()) {
-    Remove(last);
+    last.is_superseded = true;
     return worst;
   }
   absl::InlinedVector<Entry*, 4> redundant;
@@ -105,6 +105,12 @@ std::optional<History::Race> History::Meet(const Access& access, Point own,
 void History::Add(Entry entry) {
   constexpr std::size_t kLeast = 16;
   constexpr std::size_t kMost = 4096;
+  if (!entries_.empty() && entries_.back().is_superseded &&
+      entries_.back() == entry) {
+    entry.self = entries_.back().self;
+    entries_.back() = std::move(entry);
+    return;
+  }
   if (entries_.size() >= sweep_at_) {
     for (auto at = entries_.begin(); at != entries_.end();) {
       Entry& each = *at++;

@@ -27,6 +27,7 @@ class History {
     Author author;
     int argument;
     Mark mark;
+    bool is_superseded = false;
     std::list<Entry>::iterator self{};
   };
 

@@ -43,7 +43,8 @@ target_sources(clguard_platform PRIVATE
   stacks/linux/interpreters.cc
   stacks/linux/java_frames.cc
   stacks/linux/python_frames.cc
-  stacks/linux/symbols.cc)
+  stacks/linux/symbols.cc
+  stacks/linux/unwind.cc)
 target_link_libraries(clguard_platform PRIVATE absl::cleanup)
 
 # Debian and Ubuntu ship libbacktrace with GCC, in a folder that only GCC searches.

@@ -36,7 +36,17 @@ struct Stack {
 
 struct Store {
   using Key = std::pair<std::vector<Address>, std::vector<const SourcePlace*>>;
-  std::map<Key, StackId> ids;
+  using KeyView =
+      std::pair<std::span<const Address>, std::span<const SourcePlace* const>>;
+  struct Less {
+    using is_transparent = void;
+    bool operator()(KeyView a, KeyView b) const {
+      return std::ranges::equal(a.first, b.first)
+                 ? std::ranges::lexicographical_compare(a.second, b.second)
+                 : std::ranges::lexicographical_compare(a.first, b.first);
+    }
+  };
+  std::map<Key, StackId, Less> ids;
   std::vector<const Stack*> stacks;  // By id - 1.
   std::set<SourcePlace> places;
 };
@@ -79,7 +89,7 @@ StackId Intern(std::span<const Address> returns) {
                                : platform::ScriptStack();
   const auto inner =
       script.frames.empty() ? returns : returns.first(script.native_depth);
-  Store::Key key{{inner.begin(), inner.end()}, {}};
+  Store::Key key;
   {
     const Guard guard(locks::stacks);
     Store& store = Stacks();
@@ -88,10 +98,11 @@ StackId Intern(std::span<const Address> returns) {
       if (full && !store.places.contains(place)) return kNoStack;
       key.second.push_back(&*store.places.insert(place).first);
     }
-    const auto known = store.ids.find(key);
+    const auto known = store.ids.find(Store::KeyView(inner, key.second));
     if (known != store.ids.end()) return known->second;
     if (full) return kNoStack;
   }
+  key.first.assign(inner.begin(), inner.end());
   auto stack = std::make_unique<Stack>(MakeStack(returns, key));
   const Guard guard(locks::stacks);
   Store& store = Stacks();
@@ -121,6 +132,7 @@ void FoldBelowMain(std::span<Frame> frames) {
 }  // namespace
 
 StackId CaptureStack() {
+  if (KnownStack::known_ != kNoStack) return KnownStack::known_;
   std::array<Address, kMostFrames> returns;
   const std::size_t count = platform::CaptureStack(returns);
   StackId id = kNoStack;

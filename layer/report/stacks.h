@@ -31,6 +31,20 @@ struct Frame {
 // The caller's stack, or kNoStack once the store is full.
 StackId CaptureStack();
 
+// While it lasts, that is this thread's answer. kNoStack has it look again.
+class KnownStack {
+ public:
+  explicit KnownStack(StackId stack) : outer_(std::exchange(known_, stack)) {}
+  ~KnownStack() { known_ = outer_; }
+  KnownStack(const KnownStack&) = delete;
+  KnownStack& operator=(const KnownStack&) = delete;
+
+ private:
+  friend StackId CaptureStack();
+  static inline constinit thread_local StackId known_ = kNoStack;
+  const StackId outer_;
+};
+
 // The program's own call, without names. Empty for kNoStack.
 Frame CallSite(StackId stack);
 

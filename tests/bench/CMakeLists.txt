@@ -8,7 +8,7 @@ add_executable(calls_bench calls_bench.cc)
 target_link_libraries(calls_bench PRIVATE clguard_test_support benchmark::benchmark)
 target_compile_definitions(calls_bench PRIVATE CLGUARDTEST_LOADER="${OpenCL_LIBRARY}")
 
-foreach(program footprint frees instructions)
+foreach(program commands footprint frees instructions)
   add_executable(${program} ${program}.c)
   target_link_libraries(${program} PRIVATE clguard_options OpenCL::OpenCL)
 endforeach()

@@ -15,6 +15,7 @@ BUILD = Path(sys.argv[1]).resolve()
 WITHOUT = {name: value for name, value in os.environ.items() if name != "OPENCL_LAYERS"}
 WITH = WITHOUT | {"OPENCL_LAYERS": str(BUILD / "lib/libclguard.so")}
 GUARD = WITH | {"CLGUARD_HOST_MEMORY": "guard"}
+VALIDATE = WITH | {"CLGUARD_VALIDATE": "on"}
 
 
 class Footprint(NamedTuple):
@@ -71,7 +72,27 @@ def added_to_free(size: int, pending: int) -> float:
     return guarded - plain
 
 
+def commands(environment: dict[str, str], *arguments: object) -> tuple[float, float]:
+    """Microseconds for each command, and the bytes by which the heap grew."""
+    output = subprocess.check_output([BUILD / "tests/bench/commands", *map(str, arguments)],
+                                     env=environment)
+    microseconds, growth = map(float, output.split())
+    return microseconds, growth
+
+
+def validation() -> None:
+    for shape in (("plain", 1, 100_000), ("events", 1, 100_000), ("waits", 1, 20_000),
+                  ("events", 100, 50_000), ("events", 1000, 50_000)):
+        pairs = [(commands(WITHOUT, *shape)[0], commands(VALIDATE, *shape)[0]) for _ in range(5)]
+        print(f"{shape[0]} launches on {shape[1]} queues: "
+              f"{statistics.median(checked for _, checked in pairs):.1f} us with validation, "
+              f"{statistics.median(checked / plain for plain, checked in pairs):.2f} times no layer")
+    growth = commands(VALIDATE, "events", 2, 10_000_000)[1]
+    print(f"heap growth with validation from 1 to 10 million commands: {growth:.0f} bytes")
+
+
 def main() -> None:
+    validation()
     for size in (64, 1000, 4096, 65536):
         print(f"added by guard to a free of {size} bytes, with 0, 1 and 1,000 transfers pending: "
               + ", ".join(f"{added_to_free(size, n):.1f} ns" for n in (0, 1, 1000)))
@@ -86,7 +107,8 @@ def main() -> None:
     print(f"heap growth from 10 to 100 million cycles: {growth:.0f} bytes")
     for workload in ("gemm", "small-kernels", "transfers"):
         print(f"{workload}: {slowdown(workload, WITH):.3f} times no layer, "
-              f"{slowdown(workload, GUARD):.3f} with guard "
+              f"{slowdown(workload, GUARD):.3f} with guard, "
+              f"{slowdown(workload, VALIDATE):.3f} with validation "
               f"(no layer against itself: {slowdown(workload, WITHOUT):.3f})")
 
 

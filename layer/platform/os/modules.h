@@ -48,7 +48,8 @@ constexpr bool IsInSecondNamespace() { return false; }
 bool IsInSecondNamespace();
 #endif
 
-// Return addresses, innermost first. Returns how many it stored.
+// Return addresses, innermost first, and at most 128. Returns how many it
+// stored.
 std::size_t CaptureStack(std::span<Address> frames);
 
 // The address of `name` in every loaded module that exports it.

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <sys/auxv.h>
 #include <unistd.h>
-#include <unwind.h>
 
 #include <algorithm>
 #include <array>
@@ -50,23 +49,6 @@ bool IsInSecondNamespace() {
   return std::ranges::none_of(LastingImages(), [](const ElfImage& image) {
     return RoleOf(image) == Module::Role::kProgram;
   });
-}
-
-std::size_t CaptureStack(std::span<Address> frames) {
-  // Abseil's walker needs frame pointers, which most programs do not keep.
-  std::span<Address> rest = frames;
-  const ForkGuard guard;
-  _Unwind_Backtrace(
-      [](_Unwind_Context* frame, void* data) {
-        auto& space = *static_cast<std::span<Address>*>(data);
-        const Address address = _Unwind_GetIP(frame);
-        if (space.empty() || address == 0) return _URC_END_OF_STACK;
-        space.front() = address;
-        space = space.subspan(1);
-        return _URC_NO_REASON;
-      },
-      &rest);
-  return frames.size() - rest.size();
 }
 
 std::vector<void*> FindExports(const char* name) {

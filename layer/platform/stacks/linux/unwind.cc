@@ -1,0 +1,110 @@
+// Unwinding takes microseconds, and a loop's calls all have one stack. So this
+// remembers where each return address lay. If the stack pointer is the same,
+// and those places hold the same addresses, then so is the stack.
+
+#include <unwind.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "layer/platform/os/linux/fork_guard.h"
+#include "layer/platform/os/modules.h"
+
+namespace clguard::platform {
+namespace {
+
+struct Unwound {
+  static constexpr std::size_t kMost = 128;
+
+  // From the inside out, so each place is in a frame that is known to be there.
+  [[gnu::no_sanitize("address", "thread")]] bool IsStillSo() const {
+    for (std::size_t i = 0; i < count; ++i) {
+      if (places[i] == nullptr || *places[i] != returns[i]) return false;
+    }
+    return true;
+  }
+
+  std::size_t wanted;
+  std::size_t count;
+  std::array<Address, kMost> returns;
+  std::array<const Address*, kMost> places;
+};
+
+// Nobody waits for one.
+struct UnwoundSlot {
+  std::atomic<Address> frame;
+  std::atomic<bool> is_taken;
+  Unwound stack;
+};
+constexpr std::size_t kUnwoundSlots = 256;
+constexpr std::size_t kWays = 16;
+constinit std::array<UnwoundSlot, kUnwoundSlots> unwound{};
+
+// Only x86-64 keeps a return address at a known place.
+const Address* PlaceOfReturn([[maybe_unused]] _Unwind_Context* frame) {
+#if defined(__x86_64__)
+  int is_signal_frame = 0;
+  _Unwind_GetIPInfo(frame, &is_signal_frame);
+  if (is_signal_frame == 0) {
+    return reinterpret_cast<const Address*>(_Unwind_GetCFA(frame)) - 1;
+  }
+#endif
+  return nullptr;
+}
+
+}  // namespace
+
+[[gnu::noinline]] std::size_t CaptureStack(std::span<Address> frames) {
+  const auto here = reinterpret_cast<Address>(__builtin_frame_address(0));
+  const auto slot_at = [&](std::size_t way) -> UnwoundSlot& {
+    return unwound[((here >> 4) * 0x9E3779B1 / 65536 + way) % kUnwoundSlots];
+  };
+  const std::size_t wanted = std::min(frames.size(), Unwound::kMost);
+  for (std::size_t way = 0; way < kWays; ++way) {
+    UnwoundSlot& slot = slot_at(way);
+    if (slot.frame != here || slot.is_taken.exchange(true)) continue;
+    const Unwound& known = slot.stack;
+    const std::size_t count =
+        slot.frame == here && known.wanted == wanted && known.IsStillSo()
+            ? known.count
+            : 0;
+    std::copy_n(known.returns.begin(), count, frames.begin());
+    slot.is_taken.store(false, std::memory_order_release);
+    if (count != 0) return count;
+  }
+
+  // Abseil's walker needs frame pointers, which most programs do not keep.
+  struct Walk {
+    Unwound stack;
+    bool has_begun;
+  } walk{{wanted, 0, {}, {}}, false};
+  {
+    const ForkGuard guard;
+    _Unwind_Backtrace(
+        [](_Unwind_Context* frame, void* data) {
+          auto& [stack, has_begun] = *static_cast<Walk*>(data);
+          // The first is this function's own.
+          if (!std::exchange(has_begun, true)) return _URC_NO_REASON;
+          const Address address = _Unwind_GetIP(frame);
+          if (stack.count == stack.wanted || address == 0)
+            return _URC_END_OF_STACK;
+          stack.returns[stack.count] = address;
+          stack.places[stack.count++] = PlaceOfReturn(frame);
+          return _URC_NO_REASON;
+        },
+        &walk);
+  }
+  static constinit std::atomic<std::size_t> turn = 0;
+  if (UnwoundSlot& slot = slot_at(turn++ % kWays);
+      walk.stack.IsStillSo() && !slot.is_taken.exchange(true)) {
+    slot.stack = walk.stack;
+    slot.frame = here;
+    slot.is_taken.store(false, std::memory_order_release);
+  }
+  std::copy_n(walk.stack.returns.begin(), walk.stack.count, frames.begin());
+  return walk.stack.count;
+}
+
+}  // namespace clguard::platform
