@@ -46,9 +46,10 @@ void NoteArgument(checks::Call& call, A&... args) {
   } else if constexpr (objects::Handle<Item> && std::is_const_v<Pointee>) {
     const auto list = ArrayAt<kIndex>(args...);
     for (const Item item : list) call.Names(objects::kKindOf<Item>, item);
-    if constexpr (std::is_same_v<Item, cl_event>) {
-      call.waits = list;
-      call.wait_count = At<kIndex - 1>(args...);
+    if constexpr (std::is_same_v<Item, cl_event>) call.waits = list;
+    if (const cl_uint length = At<kIndex - 1>(args...);
+        (length == 0) != (argument == nullptr)) {
+      call.malformed_list = {objects::kKindOf<Item>, length};
     }
   }
 }
@@ -61,6 +62,26 @@ void RunChecker(void (*checker)(checks::Call&, P...), checks::Call& call,
     checker(call, At<kIndex>(args...)...);
   }
   (std::make_integer_sequence<int, sizeof...(P)>());
+}
+
+// A query ends with the size of its answer's room, that room, and a size.
+template <class R, class... A>
+void ExplainQuery(checks::Call& call, Call<R, A...> inner, A... args) {
+  if constexpr (sizeof...(A) > 4 && std::is_same_v<R, cl_int>) {
+    if constexpr (std::is_same_v<
+                      decltype(std::tie(At<-3>(args...), At<-2>(args...),
+                                        At<-1>(args...))),
+                      std::tuple<std::size_t&, void*&, std::size_t*&>>) {
+      if (!call.ended()) call.Go();
+      if (call.status() != CL_INVALID_VALUE) return;
+      std::size_t needed = 0;
+      const std::size_t room = std::exchange(At<-3>(args...), 0);
+      At<-2>(args...) = nullptr;
+      At<-1>(args...) = &needed;
+      if (inner(args...) == CL_SUCCESS)
+        call.cause = checks::WhyNoAnswer(needed, room);
+    }
+  }
 }
 
 // Runs `check(call)`, makes the call if that has not, and reports. Returns
@@ -93,6 +114,7 @@ template <class Checker, class R, class... A>
           }
           (std::make_integer_sequence<int, sizeof...(A)>());
           RunChecker(checker, call, args...);
+          ExplainQuery(call, inner, args...);
         });
     if constexpr (std::is_pointer_v<R>) {
       if (has_gone) return static_cast<R>(result);

@@ -28,10 +28,11 @@ std::string Naming(const Author& author, int argument) {
 }
 
 const char* Verb(const Footprint& footprint) {
-  return footprint.effect == Effect::kWrites ? "writes"
-         : footprint.effect == Effect::kMayWrite
-             ? "may write"
-             : (footprint.happens ? "reads" : "may read");
+  if (footprint.effect == Effect::kReads) {
+    return footprint.happens ? "reads" : "may read";
+  }
+  return footprint.effect == Effect::kWrites && footprint.happens ? "writes"
+                                                                  : "may write";
 }
 
 std::string Naming(const Access& access) {

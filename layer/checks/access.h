@@ -40,7 +40,9 @@ std::optional<Certainty> Conflict(const Footprint& one, const Footprint& other);
 struct Access : Footprint {
   std::shared_ptr<const View> view;  // Null for plain host memory.
   int argument = -1;
+  bool reads_first = false;  // Though it may write too.
   // For `buffer-overrun`.
+  std::uint64_t stores_up_to = 0;  // Bytes from the start, if the source tells.
   bool wants_probe = false;
   bool arms = false;
 };

@@ -37,6 +37,7 @@ struct RedZone {
 struct Probe {
   std::shared_ptr<RedZone> zone;
   std::vector<Suspect> suspects;
+  Point armed_before;
   Point after;  // It can run once this has ended.
   Bytes bytes;
   enum class State : std::uint8_t { kUnderWay, kLate, kRead, kFailed };
@@ -123,6 +124,7 @@ std::shared_ptr<Probe> TakeSuspects(const std::shared_ptr<RedZone>& zone)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::checks) {
   auto probe = std::make_shared<Probe>();
   probe->zone = zone;
+  probe->armed_before = zone->armed_before;
   probe->suspects = std::exchange(zone->unprobed, {});
   probe->after = probe->suspects.back().point;
   probe->bytes.resize(zone->size);
@@ -210,7 +212,8 @@ void FlushBehind(Point point) {
 void Inspect(const Probe& probe, Faults& faults)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::checks) {
   RedZone& zone = *probe.zone;
-  if (probe.state != State::kRead || !zone.armed_before) return;
+  if (probe.state != State::kRead || zone.armed_before != probe.armed_before)
+    return;
   std::size_t first = zone.size;
   std::size_t last = 0;
   for (std::size_t i = 0; i < zone.size; ++i) {
@@ -239,36 +242,43 @@ void Inspect(const Probe& probe, Faults& faults)
   }
   for (const Suspect& other :
        std::span(probe.suspects).first(probe.suspects.size() - 1)) {
-    absl::StrAppendFormat(&fault.what, " (or else %s was)",
+    absl::StrAppendFormat(&fault.what,
+                          ", unless that was %s, which was checked with it",
                           Naming(other, other.argument));
     fault.other = other.stack;
     fault.other_means = report::Origin::kEnqueued;
   }
   faults.push_back(std::move(fault));
+  if (probe.suspects.size() == 1) return;
+  // So that the next time tells them apart.
+  Disarm(zone);
+  The<Prober>().credit = Prober::kMostCredit;
 }
 
 bool IsOver(const std::shared_ptr<Probe>& probe) {
   return probe->state >= State::kRead;
 }
 
-void Await(Time::time_point deadline) {
+// Reports on the probes that are in. Those that are due get until the deadline.
+void Await(std::optional<Time::time_point> deadline) {
   Probes due;
   {
     const Guard guard(locks::checks);
     if (The<Prober>().sent.empty()) return;
     for (const auto& probe : The<Prober>().sent) {
-      if (probe->state == State::kUnderWay &&
-          timeline::HasEnded(probe->after)) {
+      if (probe->state == State::kLate && !shutdown::ExitHasBegun())
+        deadline.reset();
+      if (!IsOver(probe) && timeline::HasEnded(probe->after))
         due.push_back(probe);
-      }
     }
   }
   // In a callback, this thread may be the one that would run the probe's.
-  if (shutdown::IsInsideCall() && !shutdown::ExitHasBegun()) due.clear();
+  if (!deadline || (shutdown::IsInsideCall() && !shutdown::ExitHasBegun()))
+    due.clear();
   for (const auto& probe : due) {
     if (!IsOver(probe)) FlushBehind(probe->after);
   }
-  platform::WaitUntil(deadline,
+  platform::WaitUntil(deadline.value_or(Time::time_point()),
                       [&] { return std::ranges::all_of(due, IsOver); });
   for (const auto& probe : due) {
     State under_way = State::kUnderWay;
@@ -308,7 +318,23 @@ void ProbeLate(std::size_t most, auto is_wanted) {
   SendProbes(probes, nullptr);
 }
 
-constexpr std::chrono::seconds kLongestProbe(1);
+// Its callback may be behind one of the program's that is blocked.
+constexpr std::chrono::milliseconds kLongestProbe(100);
+
+void Foretell(const Command& launch, const Access& access) {
+  Faults faults = {
+      {.kind = FindingKind::kBufferOverrun,
+       .call = launch.call,
+       .stack = launch.stack,
+       .what = absl::StrFormat(
+           "%s has %d bytes, and is written at offset %d, up to %d",
+           Naming(launch, access.argument), access.span.row, access.span.row,
+           access.stores_up_to - 1),
+       .other = access.view->memory->made,
+       .other_means = report::Origin::kMade,
+       .variant = access.argument}};
+  Report(faults);
+}
 
 }  // namespace
 
@@ -324,11 +350,18 @@ std::shared_ptr<RedZone> RedZoneOf(cl_mem buffer, cl_mem_flags flags,
 void Disarm(RedZone& zone) {
   zone.armed_before = {};
   zone.unprobed.clear();
+  zone.damage.clear();
 }
 
 void ArmRedZones(Command& launch, const Queue& queue) {
   if (!Wants(FindingKind::kBufferOverrun)) return;
   for (Access& access : launch.accesses) {
+    if (access.stores_up_to > access.span.row) {
+      Foretell(launch, access);
+      const Guard guard(locks::checks);
+      if (const auto& zone = access.view->memory->red_zone) Disarm(*zone);
+      continue;
+    }
     const std::shared_ptr<RedZone> zone = ZoneBehind(access);
     if (zone == nullptr) continue;
     {
@@ -404,20 +437,21 @@ void SendProbes(const Probes& probes, cl_event launch) {
   Report(faults);
 }
 
-void CheckRedZones() {
+void CheckRedZones(Waits waits) {
   if (!Wants(FindingKind::kBufferOverrun)) return;
   constexpr std::size_t kAtATime = 16;
   ProbeLate(kAtATime, [](Point last) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     return !timeline::LaneOf(last).Busy() && The<Prober>().Spend();
   });
-  Await(Time::now() + kLongestProbe);
+  Await(waits == Waits::kYes ? std::optional(Time::now() + kLongestProbe)
+                             : std::nullopt);
 }
 
 void ConcludeRedZones(Time::time_point deadline) {
   report::IgnoringOom([&] {
     ProbeLate(SIZE_MAX,
               [](Point last) { return !timeline::LaneOf(last).Busy(); });
-    Await(std::min(deadline, Time::now() + kLongestProbe));
+    Await(std::min(deadline, Time::now() + 10 * kLongestProbe));
   });
 }
 

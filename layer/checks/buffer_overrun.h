@@ -28,14 +28,16 @@ std::shared_ptr<RedZone> RedZoneOf(cl_mem buffer, cl_mem_flags flags,
 // Its bytes may have been overwritten for another reason.
 void Disarm(RedZone& zone) ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::checks);
 
-// Before a launch, after it, and then with no lock.
+// Before a launch, after it, and then with no lock. The first also reports what
+// the kernel's source foretells, which may be a crash and needs no red zone.
 void ArmRedZones(Command& launch, const timeline::Queue& queue);
 Probes PlanProbes(const Command& launch, const Node& node)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::checks);
 void SendProbes(const Probes& probes, cl_event launch);
 
-// After a wait: reports on the launches that have ended.
-void CheckRedZones();
+// After a wait or a poll: reports on the launches that have ended.
+enum class Waits : bool { kNo, kYes };
+void CheckRedZones(Waits waits);
 // The same after a drain, and for every one of them.
 void ConcludeRedZones(platform::Clock::time_point deadline);
 

@@ -100,7 +100,8 @@ class Call {
   void Names(Kind kind, const void* handle);
   absl::InlinedVector<NamedHandle, 4> handles;
   cl_command_queue queue = nullptr;  // The first.
-  cl_uint wait_count = 0;
+  // Its kind and length, if that and its pointer disagree.
+  std::optional<std::pair<Kind, cl_uint>> malformed_list;
   std::span<const cl_event> waits;
   cl_event* event = nullptr;
   std::optional<Kind> makes;

@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "layer/checks/kernels.h"
 #include "layer/checks/memory.h"
+#include "layer/checks/missing_flush.h"
 #include "layer/objects/lookup.h"
 #include "layer/timeline/queue.h"
 
@@ -41,6 +42,12 @@ T LimitOf(cl_context context, cl_device_info name) {
     most = std::max(most, Ask<T>(core.clGetDeviceInfo, device, name));
   }
   return most;
+}
+
+std::string_view NameOf(Kind kind) {
+  return kind == Kind::kDevice ? "device"
+         : kind == Kind::kMem  ? "memory object"
+                               : Info(Info(kind).usual_type).name;
 }
 
 const Record* ContextOf(const Record* object) {
@@ -107,6 +114,10 @@ std::string WhyFlagsClash(cl_mem_flags flags, const void* host) {
   if (count(CL_MEM_READ_WRITE | CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY) > 1) {
     return "the flags have more than one of CL_MEM_READ_WRITE, "
            "CL_MEM_READ_ONLY and CL_MEM_WRITE_ONLY";
+  }
+  if (count(CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY |
+            CL_MEM_HOST_WRITE_ONLY) > 1) {
+    return "the flags have more than one that limits the host's access";
   }
   if (from_host > 1 || count(CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) > 1) {
     return "CL_MEM_USE_HOST_PTR goes with no other flag for host memory";
@@ -177,16 +188,16 @@ std::string WhyNoGroups(cl_kernel kernel, cl_device_id device,
 }  // namespace
 
 std::string GeneralCause(const Call& call) {
+  if (const auto& list = call.malformed_list) {
+    return StrFormat(
+        "the length of its list of %ss is %d, but the pointer is %snull",
+        NameOf(list->first), list->second, list->second == 0 ? "not " : "");
+  }
   switch (call.status()) {
     case CL_INVALID_CONTEXT:
       if (std::string two = TwoContexts(call); !two.empty()) return two;
       break;
     case CL_INVALID_EVENT_WAIT_LIST:
-      if ((call.wait_count == 0) != (call.waits.data() == nullptr)) {
-        return StrFormat(
-            "the wait list's length is %d, but its pointer is %snull",
-            call.wait_count, call.wait_count == 0 ? "not " : "");
-      }
       if (std::ranges::count(call.waits, nullptr) != 0) {
         return "an event in the wait list is null";
       }
@@ -203,11 +214,8 @@ std::string GeneralCause(const Call& call) {
       break;
   }
   for (const auto& [kind, handle] : call.handles) {
-    if (Info(kind).invalid != call.status()) continue;
-    const std::string_view name = Info(Info(kind).usual_type).name;
-    if (handle == nullptr) {
-      return StrFormat("the %s is null",
-                       kind == Kind::kDevice ? "device" : name);
+    if (handle == nullptr && Info(kind).invalid == call.status()) {
+      return StrFormat("the %s is null", NameOf(kind));
     }
   }
   return "";
@@ -220,6 +228,13 @@ std::string WhyOutside(const View& view, std::size_t offset, std::size_t size) {
   return StrFormat(
       "%d bytes from offset %d go past the end of %s %p, which has %d", size,
       offset, Info(view.type).name, view.handle, whole);
+}
+
+std::string WhyNoAnswer(std::size_t needed, std::size_t room) {
+  return needed > room
+             ? StrFormat("the answer has %d bytes, and was given room for %d",
+                         needed, room)
+             : "";
 }
 
 std::string WhyNoFill(std::size_t pattern_size, std::size_t offset,
@@ -268,6 +283,10 @@ std::string WhyNoImage(cl_int status, cl_context context, cl_mem_flags flags,
   if (CanAsk(context) && !LimitOf<cl_bool>(context, CL_DEVICE_IMAGE_SUPPORT)) {
     return "the device has no images";
   }
+  if (shape.image_type < CL_MEM_OBJECT_IMAGE2D ||
+      shape.image_type > CL_MEM_OBJECT_IMAGE1D_BUFFER) {
+    return StrFormat("%#x is no type of image", shape.image_type);
+  }
   if (status == CL_IMAGE_FORMAT_NOT_SUPPORTED ||
       status == CL_INVALID_IMAGE_FORMAT_DESCRIPTOR) {
     return StrFormat(
@@ -299,8 +318,9 @@ std::string WhyNoBuild(cl_int status, cl_program program) {
   constexpr std::size_t kLongest = 300;
   if (!CanAsk(program)) return "";
   if (status == CL_INVALID_OPERATION) {
-    return "the program still has kernels, or is being built";
+    return "the program still has kernels, is being built, or has no source";
   }
+  if (status == CL_INVALID_VALUE || status == CL_INVALID_DEVICE) return "";
   std::string first;
   for (cl_device_id device : AskAll<std::vector<cl_device_id>>(
            core.clGetProgramInfo, program, CL_PROGRAM_DEVICES)) {
@@ -389,6 +409,40 @@ std::string WhyNoLaunch(cl_int status, cl_command_queue queue, cl_kernel handle,
                      local ? Sizes(local, local + dimensions) : Sizes());
 }
 
+void CreateContext(Call& call, const cl_context_properties* properties,
+                   cl_uint device_count) {
+  WatchNewThreads(call);
+  if (!call.ended()) call.Go();
+  if (device_count == 0) {
+    call.cause = "it was given no device";
+  } else if (properties != nullptr && call.status() == CL_INVALID_PROPERTY) {
+    call.cause =
+        "a key among the properties is unknown to the driver, or is there "
+        "twice";
+  }
+}
+
+void CreateProgramWithSource(Call& call, cl_context /*context*/, cl_uint count,
+                             const char** texts) {
+  if (count == 0 || texts == nullptr ||
+      std::count(texts, texts + count, nullptr) != 0) {
+    call.cause = "it was given no text, or a null one";
+  }
+}
+
+void CreateProgramWithBinary(Call& call) {
+  if (!call.Go() && call.status() == CL_INVALID_BINARY) {
+    call.cause = "the binary is cut short, or is from another device or driver";
+  }
+}
+
+void SetEventCallback(Call& call, cl_event /*event*/, cl_int status) {
+  if (call.Go() || call.status() != CL_INVALID_VALUE) return;
+  call.cause = status < CL_COMPLETE || status > CL_SUBMITTED
+                   ? "a callback is for CL_SUBMITTED, CL_RUNNING or CL_COMPLETE"
+                   : "the function is null";
+}
+
 void CreateQueue(Call& call, cl_context context, cl_device_id device,
                  cl_command_queue_properties properties) {
   if (call.Go() || device == nullptr || !CanAsk(context)) return;
@@ -407,6 +461,13 @@ void CreateQueueWithProperties(Call& call, cl_context context,
                                const cl_queue_properties* properties) {
   cl_command_queue_properties bits = 0;
   for (; properties != nullptr && properties[0] != 0; properties += 2) {
+    // The list may end after it.
+    if (properties[0] < CL_QUEUE_CONTEXT) {
+      call.cause = StrFormat(
+          "%#x is a bit, which must come after the key CL_QUEUE_PROPERTIES",
+          properties[0]);
+      break;
+    }
     if (properties[0] == CL_QUEUE_PROPERTIES) bits = properties[1];
   }
   CreateQueue(call, context, device, bits);

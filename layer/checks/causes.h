@@ -20,6 +20,7 @@ std::string GeneralCause(const Call& call);
 
 // Asks no driver. Also says whether a range is wrong at all.
 std::string WhyOutside(const View& view, std::size_t offset, std::size_t size);
+std::string WhyNoAnswer(std::size_t needed, std::size_t room);
 std::string WhyNoFill(std::size_t pattern_size, std::size_t offset,
                       std::size_t size);
 
@@ -39,6 +40,12 @@ std::string WhyNoLaunch(cl_int status, cl_command_queue queue, cl_kernel handle,
                         const std::size_t* global, const std::size_t* local);
 
 // The checkers of calls that only a failure makes interesting.
+void CreateContext(Call& call, const cl_context_properties* properties,
+                   cl_uint device_count);
+void CreateProgramWithSource(Call& call, cl_context context, cl_uint count,
+                             const char** texts);
+void CreateProgramWithBinary(Call& call);
+void SetEventCallback(Call& call, cl_event event, cl_int status);
 void CreateQueue(Call& call, cl_context context, cl_device_id device,
                  cl_command_queue_properties properties);
 void CreateQueueWithProperties(Call& call, cl_context context,

@@ -59,7 +59,7 @@ void Enqueue(Call& call, Command&& command,
   }
   Report(call.faults);
   SendProbes(probes, call.event != nullptr ? *call.event : nullptr);
-  if (command.blocking) CheckRedZones();
+  if (command.blocking) CheckRedZones(Waits::kYes);
 }
 
 void EnqueueMarker(Call& call) { EnqueueAs(call, Command::Role::kMarker); }

@@ -20,7 +20,7 @@ struct Waiters {
 };
 
 bool NobodyCanSetAnEvent() {
-  return !shutdown::OthersCouldSetAnEvent() &&
+  return !shutdown::OthersCouldSetAnEvent() && !platform::HasTimers() &&
          std::ranges::none_of(
              timeline::AllCallbacks(), [](const auto& callback) {
                return callback->trigger ==
@@ -94,6 +94,31 @@ void Watch() {
 }
 
 }  // namespace
+
+// The polling thread could still set the event, so this is never certain.
+void CheckHeldPoll(Call& call, cl_event event, Node& node) {
+  constexpr std::uint32_t kLoop = 10;
+  constexpr std::chrono::seconds kLong(2);
+  if (!Wants(FindingKind::kDeadlock)) return;
+  {
+    const Guard guard(locks::checks);
+    if (node.polls < kLoop ||
+        platform::Clock::now() < node.first_polled + kLong)
+      return;
+    node.polls = 0;
+  }
+  if (!NobodyCanSetAnEvent()) return;
+  call.faults.push_back(
+      {.kind = FindingKind::kDeadlock,
+       .certainty = Certainty::kPossible,
+       .call = call.name,
+       .stack = call.stack(),
+       .what = absl::StrFormat(
+           "a loop of polls waits for event %p, which needs a user event that "
+           "no other thread or callback can set",
+           event),
+       .other = node.author.stack});
+}
 
 DeadlockWatch::DeadlockWatch(Call& call, bool is_held) {
   if (!is_held || !Wants(FindingKind::kDeadlock)) return;

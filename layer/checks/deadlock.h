@@ -11,6 +11,11 @@
 
 namespace clguard::checks {
 
+struct Node;
+
+// At a query of the status of what a user event holds back.
+void CheckHeldPoll(Call& call, cl_event event, Node& node);
+
 struct Waiter {
   const shutdown::ThreadState* thread;
   const char* call;

@@ -13,19 +13,24 @@ void CheckHostRange(Call& call, const Region& region, const char* role) {
       region.end() < region.start) {
     return;
   }
-  std::optional<platform::HeapBlock> block;
+  std::optional<platform::SizedBlock> block;
   const objects::Record* const allocation =
       objects::AllocationAt(reinterpret_cast<const void*>(region.start));
   if (allocation != nullptr) {
-    block = {reinterpret_cast<Address>(objects::HandleOf(*allocation)),
-             static_cast<std::size_t>(objects::Bytes(*allocation))};
+    const auto size = static_cast<std::size_t>(objects::Bytes(*allocation));
+    block = {{reinterpret_cast<Address>(objects::HandleOf(*allocation)), size},
+             size};
   } else {
     platform::WatchFreesOfNewModules();
     block = platform::BlockThatEndsIn(region.start, region.end());
   }
   if (!block || region.end() <= block->start + block->size) return;
+  // A block that was freed unheard may have come back a little larger.
+  const bool is_certain =
+      region.end() > block->start + block->room || !platform::UnwatchedFreer();
   Faults faults = {
       {.kind = FindingKind::kHostOverrun,
+       .certainty = is_certain ? Certainty::kCertain : Certainty::kPossible,
        .call = call.name,
        .stack = call.stack(),
        .what = absl::StrFormat(

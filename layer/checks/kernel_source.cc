@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <initializer_list>
 #include <map>
+#include <set>
 #include <span>
+#include <tuple>
 
 #include "absl/strings/ascii.h"
 
@@ -26,6 +28,12 @@ bool HasAny(Tokens tokens, std::initializer_list<Token> choices) {
                              [&](Token each) { return IsAny(each, choices); });
 }
 
+// False of a type that may not hold a global id.
+bool IsWide(Token type) {
+  return !IsAny(type,
+                {"char", "uchar", "short", "ushort", "half", "float", "bool"});
+}
+
 bool Assigns(Token token) {
   return IsAny(token, {"++", "--"}) ||
          (token.back() == '=' && !IsAny(token, {"==", "!=", "<=", ">="}));
@@ -40,8 +48,9 @@ std::size_t UpToUnescaped(std::string_view text, char end) {
   return at + 1;
 }
 
-// A directive other than a pragma becomes "#".
-std::vector<Token> Tokenize(std::string_view text) {
+// A directive other than a pragma becomes "#". `macros` gets the names of
+// those that may take arguments.
+std::vector<Token> Tokenize(std::string_view text, std::set<Token>& macros) {
   std::vector<Token> tokens;
   const auto skip = [&](std::size_t count) {
     text.remove_prefix(std::min(count, text.size()));
@@ -55,7 +64,13 @@ std::vector<Token> Tokenize(std::string_view text) {
       skip(std::min(text.find("*/", 2), text.size()) + 2);
     } else if (text.starts_with("//") || c == '#') {
       if (c == '#' && !text.starts_with("#pragma")) tokens.emplace_back("#");
-      skip(UpToUnescaped(text, '\n'));
+      const Token line = text.substr(0, UpToUnescaped(text, '\n'));
+      if (const std::size_t end = line.find('(');
+          c == '#' && end != line.npos) {
+        const std::size_t start = line.find_last_of(" \t", end) + 1;
+        macros.insert(line.substr(start, end - start));
+      }
+      skip(line.size());
     } else {
       if (c == '"' || c == '\'') {
         size = UpToUnescaped(text, c);
@@ -96,8 +111,8 @@ bool Accept(Tokens& tokens, Token first) {
 // Walks a body, as far as every launch is sure to get.
 class Walker {
  public:
-  Walker(std::vector<Usage>& usages, Tokens body)
-      : usages_(usages), body_(body) {
+  Walker(std::vector<Usage>& usages, Tokens body, const std::set<Token>& macros)
+      : usages_(usages), body_(body), macros_(macros) {
     for (std::size_t i = 0; i < usages.size(); ++i) index_[usages[i].name] = i;
     for (std::size_t i = 0; i < body.size(); ++i) {
       const Token before = i > 0 ? body[i - 1] : ";";
@@ -106,12 +121,20 @@ class Walker {
           (IsAny(before, {"++", "--", "&"}) && after != "[")) {
         ++changes_[body[i]];
       }
+      if (before == ")" && i >= 2 && body[i - 2] == "*" &&
+          index_.contains(body[i])) {
+        std::size_t open = i;
+        while (open > 0 && body[open] != "(") --open;
+        usages[index_[body[i]]].loses_const |= !HasAny(
+            body.subspan(open, i - open), {"const", "constant", "__constant"});
+      }
     }
   }
 
   void Walk() {
     Reach reach;
-    Block(body_, reach);
+    // The preprocessor may leave out any part.
+    if (!HasAny(body_, {"#"})) Block(body_, reach);
   }
 
  private:
@@ -120,6 +143,7 @@ class Walker {
     bool is_each_item = true;  // As opposed to some, in a loop.
     bool is_bounded = false;
     std::optional<std::size_t> bound;
+    std::vector<std::size_t> if_positive;
     int depth = 0;
   };
 
@@ -134,12 +158,39 @@ class Walker {
 
   // The dimension, if this is a global id.
   std::optional<Token> IdIn(Tokens value) const {
-    if (value.size() > 3 && value[0] == "(" && value[2] == ")") {
+    if (value.size() > 3 && value[0] == "(" && value[2] == ")" &&
+        IsWide(value[1])) {
       value = value.subspan(3);  // A cast.
     }
     if (value.size() == 4 && value[0] == "get_global_id") return value[2];
     const auto known = value.size() == 1 ? ids_.find(value[0]) : ids_.end();
     return known != ids_.end() ? std::optional(known->second) : std::nullopt;
+  }
+
+  // Whether the value is above 0 if the parameters are that this adds.
+  bool IsProduct(Tokens value, Reach& reach) const {
+    if (value.empty()) return false;
+    while (!value.empty()) {
+      const Tokens factor = TakeUpTo(value, "*");
+      if (factor.size() != 1) return false;
+      if (factor[0].front() >= '1' && factor[0].front() <= '9') continue;
+      const auto parameter = index_.find(factor[0]);
+      if (parameter == index_.end() || !IsFixed(factor[0], 0)) return false;
+      reach.if_positive.push_back(parameter->second);
+    }
+    return true;
+  }
+
+  // Whether a `for` with this head turns at least once, for the first item.
+  bool Turns(Tokens head, Reach& reach) const {
+    Tokens start = TakeUpTo(head, ";");
+    const Tokens counter = TakeUpTo(start, "=");
+    Tokens limit = TakeUpTo(head, ";");
+    const bool from_id = IdIn(start).has_value();
+    reach.is_bounded |= from_id;
+    return (from_id || (start.size() == 1 && start[0] == "0")) &&
+           !counter.empty() && Accept(limit, counter.back()) &&
+           Accept(limit, "<") && IsProduct(limit, reach);
   }
 
   // Whether a condition only keeps global ids below bounds: `a < b && ...`, or
@@ -150,11 +201,11 @@ class Walker {
     while (!condition.empty()) {
       Tokens limit = TakeUpTo(condition, joint);
       const auto id = IdIn(TakeUpTo(limit, sign));
-      if (!id || limit.empty()) return false;
+      if (!id || !IsProduct(limit, bounded)) return false;
       const auto parameter = index_.find(limit[0]);
       bounded.bound = std::nullopt;
       if (!bounded.is_bounded && id == "0" && limit.size() == 1 &&
-          parameter != index_.end() && IsFixed(limit[0], 0)) {
+          parameter != index_.end()) {
         bounded.bound = parameter->second;
       }
       bounded.is_bounded = true;
@@ -191,7 +242,7 @@ class Walker {
       if (Accept(tokens, "else")) Statement(tokens, inner);
     } else if ((Accept(tokens, "for") || Accept(tokens, "while")) &&
                Accept(tokens, "(")) {
-      TakeUpTo(tokens, ")");
+      inner.is_sure &= Turns(TakeUpTo(tokens, ")"), inner);
       inner.is_each_item = false;
       Statement(tokens, inner);
     } else {
@@ -217,7 +268,8 @@ class Walker {
   void Expression(Tokens tokens, const Reach& reach) {
     if (tokens.empty() || (stopped_ = MayJump(tokens)) || !reach.is_sure)
       return;
-    if (Tokens value = tokens; HasAny(tokens, {"get_global_id"})) {
+    if (Tokens value = tokens; HasAny(tokens, {"get_global_id"}) &&
+                               std::ranges::all_of(tokens, IsWide)) {
       while (!value.empty()) {
         Tokens part = TakeUpTo(value, ",");
         const Tokens target = TakeUpTo(part, "=");
@@ -231,8 +283,15 @@ class Walker {
     for (std::size_t at = 0;
          at < tokens.size() && !IsAny(tokens[at], {"?", "&&", "||", "sizeof"});
          ++at) {
+      // A macro may drop its arguments. One from the options is in capitals.
+      if (at + 1 < tokens.size() && tokens[at + 1] == "(" &&
+          (macros_.contains(tokens[at]) ||
+           absl::ascii_isupper(
+               static_cast<unsigned char>(tokens[at].front())))) {
+        return;
+      }
       const auto found = index_.find(tokens[at]);
-      if (found != index_.end() &&
+      if (found != index_.end() && IsFixed(tokens[at], 0) &&
           (at == 0 || !IsAny(tokens[at - 1], {".", "->"}))) {
         Mention(usages_[found->second], tokens.first(at),
                 tokens.subspan(at + 1), reach);
@@ -256,20 +315,34 @@ class Walker {
         (is_indexed ? before.empty() : before.size() == 1 && last == "*")
             ? !after.empty() && Assigns(after[0])
             : is_indexed && before.size() == 1 && IsAny(last, {"++", "--"});
-    usage.is_used = true;
-    if (usage.is_stored_to && !stores) return;
-    if (stores && !usage.is_stored_to) usage.by_global_id = false;
-    usage.is_stored_to = stores;
-    if (!usage.by_global_id && is_indexed && !is_part && last != "&" &&
-        reach.is_each_item && IdIn(index) == "0" && IsFixed(usage.name, 0)) {
-      usage.by_global_id = true;
-      usage.is_bounded = reach.is_bounded;
-      usage.bound = reach.bound;
+    const bool by_id = is_indexed && !is_part && last != "&" &&
+                       reach.is_each_item && IdIn(index) == "0";
+    const Token* const self = before.data() + before.size();
+    if (is_indexed && last != "&" &&
+        &*std::ranges::find(body_, *self) == self) {
+      usage.is_loaded_first =
+          !stores ||
+          !HasAny(after.first(std::min<std::size_t>(after.size(), 1)), {"="}) ||
+          HasAny(after, {*self});
     }
+    // Keeps the mention that says the most.
+    if (std::tuple(stores, by_id, true) <=
+        std::tuple(usage.is_stored_to, usage.by_global_id, usage.is_used)) {
+      return;
+    }
+    if (usage.is_used && reach.if_positive != usage.if_positive)
+      usage.is_loaded_first = false;
+    usage.is_used = true;
+    usage.is_stored_to = stores;
+    usage.if_positive = reach.if_positive;
+    usage.by_global_id = by_id;
+    usage.is_bounded = reach.is_bounded;
+    usage.bound = reach.bound;
   }
 
   std::vector<Usage>& usages_;
   const Tokens body_;
+  const std::set<Token>& macros_;
   std::map<Token, std::size_t> index_;
   std::map<Token, int> changes_;
   std::map<Token, Token> ids_;  // The variables that hold one, by dimension.
@@ -279,7 +352,8 @@ class Walker {
 }  // namespace
 
 std::vector<Usage> UsagesIn(std::string_view source, std::string_view kernel) {
-  const std::vector<Token> all = Tokenize(source);
+  std::set<Token> macros;
+  const std::vector<Token> all = Tokenize(source, macros);
   Tokens parameters;
   Tokens body;
   int definitions = 0;
@@ -304,7 +378,7 @@ std::vector<Usage> UsagesIn(std::string_view source, std::string_view kernel) {
         !declaration.empty() &&
         HasAny(pointee, {"const", "constant", "__constant"});
   }
-  if (!HasAny(body, {"#"})) Walker(usages, body).Walk();
+  Walker(usages, body, macros).Walk();
   return usages;
 }
 

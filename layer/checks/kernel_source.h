@@ -16,12 +16,16 @@ struct Usage {
   std::string name;
   // It is declared as a pointer to const or to constant memory.
   bool is_const = false;
-  // These hold whatever the data and the other arguments are.
+  // It is cast to a pointer that can be written through.
+  bool loses_const = false;
+  // These hold whatever the data is, if each of those parameters is above 0.
   bool is_used = false;
   bool is_stored_to = false;
-  // Each work-item does that to the element at its first global id...
+  bool is_loaded_first = false;
+  std::vector<std::size_t> if_positive{};
+  // Each work-item does that to the element at its first global id.
   bool by_global_id = false;
-  // ...if that is below a bound: this parameter's value, or else an unknown.
+  // That all goes only for ids below a bound, which may be one parameter.
   bool is_bounded = false;
   std::optional<std::size_t> bound = std::nullopt;
 };

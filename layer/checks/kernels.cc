@@ -15,6 +15,7 @@ namespace {
 struct Items {
   std::size_t first = 0;
   std::size_t count = 0;
+  bool starts_at_0 = true;  // In the other dimensions.
 };
 
 bool TakesMemory(const Parameter& parameter) {
@@ -43,7 +44,8 @@ void SetArgument(Call& call, cl_kernel handle, cl_uint index, auto why_not,
 
 Effect EffectOf(const Parameter& parameter, cl_mem_flags flags) {
   if (parameter.is_stored_to) return Effect::kWrites;
-  if (parameter.is_const || (flags & CL_MEM_READ_ONLY) != 0 ||
+  if ((parameter.is_const && !parameter.loses_const) ||
+      (flags & CL_MEM_READ_ONLY) != 0 ||
       parameter.image_access == CL_KERNEL_ARG_ACCESS_READ_ONLY) {
     return Effect::kReads;
   }
@@ -66,16 +68,23 @@ Access AccessOf(const Kernel& kernel, std::size_t index, Items items) {
   if (argument.pointer != 0) {
     access.span = {argument.pointer, access.span.end() - argument.pointer};
   }
-  if (!parameter.by_global_id || parameter.size == 0) return access;
-  std::uint64_t end = items.first + items.count;
-  if (parameter.bound) {
-    // Its sign is not known, so one that may be negative lets none through.
-    const std::uint64_t bound = kernel.arguments[*parameter.bound].number;
-    end = std::min(end, bound <= INT32_MAX ? bound : 0);
-    access.happens = items.first < end;
-  } else if (parameter.is_bounded) {
-    end = items.first == 0 ? 1 : 0;
+  for (const std::size_t factor : parameter.if_positive) {
+    // Its sign is not known, so it may be negative if it is large.
+    const Argument& given = kernel.arguments[factor];
+    access.happens &= given.number > 0 && given.number <= INT32_MAX;
   }
+  std::uint64_t end = items.first + items.count;
+  if (parameter.is_bounded) {
+    end = std::min(end, parameter.bound && parameter.by_global_id
+                            ? kernel.arguments[*parameter.bound].number
+                            : 1);
+    access.happens &= items.first < end && items.starts_at_0;
+  }
+  access.reads_first = access.happens && parameter.is_loaded_first;
+  if (!access.happens || !parameter.by_global_id || parameter.size == 0) {
+    return access;
+  }
+  if (parameter.is_stored_to) access.stores_up_to = end * parameter.size;
   end = std::min<std::uint64_t>(end, access.span.row / parameter.size);
   if (items.first < end) {
     access.sure = {
@@ -104,9 +113,19 @@ void Launch(Call& call, cl_kernel handle, Items items, std::size_t shape,
       call.is_explained |= !argument.is_set;
     }
   }
+  for (Access& access : command.accesses) {
+    // A launch that the driver will refuse overruns nothing.
+    if (access.stores_up_to > access.span.row &&
+        !(why_not(*kernel, CL_INVALID_KERNEL_ARGS) +
+          why_not(*kernel, CL_INVALID_WORK_GROUP_SIZE))
+             .empty()) {
+      access.stores_up_to = 0;
+    }
+  }
   Report(call.faults);
-  Enqueue(call, std::move(command),
-          [&] { return kernel != nullptr ? why_not(*kernel) : std::string(); });
+  Enqueue(call, std::move(command), [&] {
+    return kernel != nullptr ? why_not(*kernel, call.status()) : std::string();
+  });
 }
 
 }  // namespace
@@ -163,9 +182,8 @@ void SetKernelAddress(Call& call, cl_kernel kernel, cl_uint index) {
 void EnqueueKernel(Call& call, cl_command_queue queue, cl_kernel kernel,
                    cl_uint dimensions, const std::size_t* offset,
                    const std::size_t* global, const std::size_t* local) {
-  const auto why_not = [&](const Kernel& known) {
-    return WhyNoLaunch(call.status(), queue, kernel, known, dimensions, global,
-                       local);
+  const auto why_not = [&](const Kernel& known, cl_int status) {
+    return WhyNoLaunch(status, queue, kernel, known, dimensions, global, local);
   };
   Items items;
   std::size_t shape = 0;
@@ -174,13 +192,15 @@ void EnqueueKernel(Call& call, cl_command_queue queue, cl_kernel kernel,
     for (cl_uint i = 0; i < dimensions; ++i) {
       shape = (shape * 31 + global[i]) * 31 + (offset ? offset[i] : 0);
       if (global[i] == 0) items.count = 0;
+      if (i > 0 && offset != nullptr && offset[i] != 0)
+        items.starts_at_0 = false;
     }
   }
   if (items.count != 0) return Launch(call, kernel, items, shape, why_not);
   // If the driver takes it at all, it is a marker.
   Enqueue(call, {{call.name, call.stack()}}, [&] {
     const auto known = KernelOf(kernel);
-    return known != nullptr ? why_not(*known) : std::string();
+    return known != nullptr ? why_not(*known, call.status()) : std::string();
   });
 }
 
@@ -191,8 +211,9 @@ void EnqueueTask(Call& call, cl_command_queue queue, cl_kernel kernel) {
 
 void EnqueueOtherKernel(Call& call, cl_command_queue /*queue*/,
                         cl_kernel kernel) {
-  Launch(call, kernel, {}, 0,
-         [](const Kernel& /*known*/) { return std::string(); });
+  Launch(call, kernel, {}, 0, [](const Kernel& /*known*/, cl_int /*status*/) {
+    return std::string();
+  });
 }
 
 }  // namespace clguard::checks

@@ -127,14 +127,14 @@ void CheckFlushes(Call& call, const Clock& clock) {
   }
 }
 
-bool CheckPoll(Call& call, Node& node) {
-  // Fewer are no loop, and more need no clock.
-  constexpr std::uint32_t kFewestPolls = 10;
+bool CheckPoll(Call& call, const Node& node, std::uint32_t polls) {
+  // Fewer may be no loop, fewer still are none, and the most need no clock.
+  constexpr std::uint32_t kManyPolls = 10;
+  constexpr std::uint32_t kFewestPolls = 3;
   constexpr std::uint32_t kMostPolls = 100'000;
   if (!Wants(FindingKind::kMissingFlush)) return false;
   Point unflushed;
   Clock clock;
-  std::uint32_t polls = 0;
   {
     const Guard guard(locks::checks);
     if (node.is_held || !node.mark.point ||
@@ -143,17 +143,17 @@ bool CheckPoll(Call& call, Node& node) {
     }
     if (IsUnflushed(node.mark.point)) unflushed = node.mark.point;
     clock = node.clock;
-    polls = ++node.polls;
   }
   if (!unflushed) unflushed = FirstUnflushed(clock);
   if (!unflushed) return false;
   const bool is_young = platform::Clock::now() < node.enqueued + kGrace;
   if (polls < kFewestPolls) return objects::MayAct() && (is_young || polls > 1);
   std::optional<Certainty> certainty;
-  if (polls == kFewestPolls) certainty = EarlierVerdict(call.stack());
+  if (polls == kManyPolls) certainty = EarlierVerdict(call.stack());
   if (!certainty && is_young && polls != kMostPolls) return objects::MayAct();
   if (!certainty) {
-    certainty = OthersCouldFlush() ? Certainty::kPossible : Certainty::kCertain;
+    certainty = polls < kManyPolls || OthersCouldFlush() ? Certainty::kPossible
+                                                         : Certainty::kCertain;
     if (certainty == Certainty::kPossible && is_young) return objects::MayAct();
   }
   BlameAndFlush(

@@ -16,8 +16,9 @@ void NoteFlushing(const timeline::Queue& queue);
 // Before a call that waits for what the clock has.
 void CheckFlushes(Call& call, const Clock& clock);
 
-// Before a query of the event's status. Returns whether it is to seem queued.
-bool CheckPoll(Call& call, Node& node);
+// Before a query of the event's status, which makes that many in a row. Returns
+// whether it is to seem queued.
+bool CheckPoll(Call& call, const Node& node, std::uint32_t polls);
 
 // The checker of calls in which a driver may start its threads.
 void WatchNewThreads(Call& call);

@@ -197,6 +197,8 @@ std::shared_ptr<const Node> Schedule(Call& call, Command& command,
   return node;
 }
 
+std::uint64_t CommandsSoFar() { return The<Scheduler>().serial; }
+
 const Clock& AwaitedBy(Point::LaneId id) {
   const LaneState& lane = The<Scheduler>().lanes[id];
   return lane.last && timeline::LaneOf({id, 0}).in_order() ? lane.last->clock

@@ -23,9 +23,11 @@ struct Node {
   std::vector<std::uint64_t> waiters{};  // Their tickets.
 
   Author author{};
-  // For `missing-flush`.
+  // For loops of polls.
   platform::Clock::time_point enqueued{};
+  platform::Clock::time_point first_polled{};
   std::uint32_t polls = 0;
+  std::uint64_t polled_after = 0;  // That many commands.
 };
 
 // What was so as a call began.
@@ -44,6 +46,8 @@ Outset Foresee(const Call& call, const Command& command, Faults& faults)
 std::shared_ptr<const Node> Schedule(Call& call, Command& command,
                                      const Outset& outset)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::checks);
+
+std::uint64_t CommandsSoFar() ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::checks);
 
 // What clFinish on that lane would wait for, on other lanes.
 const Clock& AwaitedBy(Point::LaneId lane)

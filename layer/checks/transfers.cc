@@ -95,6 +95,17 @@ class Transfer {
     return Host(effect, host, Region::Of(host, size));
   }
 
+  // Where that is SVM, it is the device that uses it.
+  Transfer& Pointer(Effect effect, const void* pointer, Size size) {
+    const std::size_t count = command_.accesses.size();
+    Host(effect, pointer, size);
+    if (command_.accesses.size() != count && objects::AnyAllocation()) {
+      const Guard guard(locks::checks);
+      command_.accesses.back().view = AllocationViewAt(pointer);
+    }
+    return *this;
+  }
+
   // What the host would do to the object of the first access.
   Transfer& ByHost() {
     if (command_.accesses.empty() || !command_.accesses[0].view) return *this;
@@ -128,7 +139,7 @@ class Transfer {
       if (both[0].effect != kReads) std::swap(both[0], both[1]);
       command_.copies = true;
     }
-    const bool overlaps = command_.copies &&
+    const bool overlaps = command_.copies && call_.cause.empty() &&
                           both[0].view->memory == both[1].view->memory &&
                           FirstCommon(both[0].span, both[1].span);
     if (overlaps) Blame("the source and the target overlap");
@@ -225,6 +236,11 @@ class Transfer {
       return Add(effect, view, region);
     }
     Blame(outside);
+    // So that a later reader is known to miss it.
+    if (effect == kWrites && region.row != 0) {
+      command_.accesses.push_back(
+          {{view->whole, {}, Effect::kMayWrite, false}, view});
+    }
     // The driver would take the red zone for a part of the buffer.
     if (view->memory->red_zone && view->type == objects::Type::kBuffer &&
         (region.row != 0 || region.start > view->whole.row)) {
@@ -237,12 +253,7 @@ class Transfer {
     if (!call_.cause.empty() || region.end() <= region.start) return *this;
     CheckHostRange(call_, region,
                    effect == kReads ? "the source" : "the target");
-    std::shared_ptr<const View> allocation;
-    if (objects::AnyAllocation()) {
-      const Guard guard(locks::checks);
-      allocation = AllocationViewAt(host);
-    }
-    Add(effect, allocation, region);
+    Add(effect, nullptr, region);
     return *this;
   }
 
@@ -418,15 +429,15 @@ void Migrate(Call& call, QueueHandle /*queue*/, cl_uint /*count*/,
 void CopyPointers(Call& call, QueueHandle /*queue*/, cl_bool blocking,
                   void* target, const void* source, Size size) {
   Transfer(call, blocking)
-      .Host(kReads, source, size)
-      .Host(kWrites, target, size)
+      .Pointer(kReads, source, size)
+      .Pointer(kWrites, target, size)
       .Send();
 }
 
 void FillPointer(Call& call, QueueHandle /*queue*/, void* target,
                  const void* /*pattern*/, Size pattern_size, Size size) {
   Transfer(call)
-      .Host(kWrites, target, size)
+      .Pointer(kWrites, target, size)
       .Blame(WhyNoFill(pattern_size, reinterpret_cast<Address>(target), size))
       .Send();
 }
@@ -439,7 +450,7 @@ void SetPointer(Call& call, QueueHandle queue, void* target, cl_int /*value*/,
 void MapPointer(Call& call, QueueHandle /*queue*/, cl_bool blocking,
                 cl_map_flags flags, void* pointer, Size size) {
   Transfer transfer(call, blocking);
-  if (MappableAt(pointer)) transfer.Host(EffectOfMap(flags), pointer, size);
+  if (MappableAt(pointer)) transfer.Pointer(EffectOfMap(flags), pointer, size);
   transfer.SendMap(pointer);
 }
 

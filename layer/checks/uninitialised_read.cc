@@ -16,24 +16,28 @@ bool MayHaveUnseenWriters() {
 
 std::optional<Fault> FaultIn(const Command& command, const Access& access) {
   const Memory& memory = *access.view->memory;
-  if (access.effect != Effect::kReads ||
+  if ((access.effect != Effect::kReads && !access.reads_first) ||
       (command.maps && memory.is_only_staging)) {
     return std::nullopt;
   }
   std::optional<Region> gap = memory.written.FirstGap(access.span);
   if (!gap) return std::nullopt;
   const bool is_blank = !memory.written.Meets(access.span);
-  if (!is_blank) gap = memory.written.FirstGap(access.sure);
+  const bool only_reads = access.effect == Effect::kReads;
+  if (!is_blank)
+    gap = memory.written.FirstGap(only_reads ? access.sure : Region());
   if (!gap || MayHaveUnseenWriters()) return std::nullopt;
   return Fault{
       .kind = FindingKind::kUninitialisedRead,
-      .certainty = access.happens ? Certainty::kCertain : Certainty::kPossible,
+      .certainty = access.happens && only_reads ? Certainty::kCertain
+                                                : Certainty::kPossible,
       .call = command.call,
       .stack = command.stack,
       .what = absl::StrFormat(
           "%s %s %d bytes from %s, which nothing has written",
           command.kernel ? Naming(command, access.argument) : "it",
-          Verb(access), is_blank ? access.span.bytes() : gap->row,
+          only_reads ? Verb(access) : "reads",
+          is_blank ? access.span.bytes() : gap->row,
           Naming(access, gap->start)),
       .remedy = access.happens
                     ? ""
@@ -49,7 +53,8 @@ std::optional<Fault> FaultIn(const Command& command, const Access& access) {
 void NoteWrites(const Command& command) {
   if (command.copies) return;
   for (const Access& access : command.accesses) {
-    if (access.view != nullptr && access.effect != Effect::kReads) {
+    if (access.view != nullptr && access.effect != Effect::kReads &&
+        !access.reads_first) {
       access.view->memory->written.Add(access.span);
     }
   }
@@ -60,8 +65,6 @@ void CheckReads(const Command& command, Faults& faults) {
   if (command.copies) {
     const Access& from = command.accesses[0];
     const Access& to = command.accesses[1];
-    // A racing writer of the source may yet be enqueued, but that is a fault
-    // of its own.
     return to.view->memory->written.AddCopy(from.view->memory->written,
                                             from.span, to.span);
   }
@@ -71,7 +74,8 @@ void CheckReads(const Command& command, Faults& faults) {
       faults.push_back(std::move(*fault));
     }
     // Most drivers keep what the host writes through any mapping.
-    if (command.maps) access.view->memory->written.Add(access.span);
+    if (command.maps || (access.reads_first && access.effect != Effect::kReads))
+      access.view->memory->written.Add(access.span);
   }
 }
 

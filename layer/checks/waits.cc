@@ -22,7 +22,7 @@ void Wait(Call& call, bool is_held) {
     const DeadlockWatch watch(call, is_held);
     call.Go();
   }
-  CheckRedZones();
+  CheckRedZones(Waits::kYes);
 }
 
 }  // namespace
@@ -76,17 +76,31 @@ void GetEventInfo(Call& call, cl_event event, cl_event_info name,
       size < sizeof status) {
     return;
   }
-  const auto node = LockAndRecall<Node>(event);
+  std::shared_ptr<Node> node;
+  std::uint32_t polls = 0;
+  bool is_held = false;
+  {
+    const Guard guard(locks::checks);
+    if ((node = Recall<Node>(event))) {
+      // A program that goes on enqueueing is not waiting.
+      if (std::exchange(node->polled_after, CommandsSoFar()) != CommandsSoFar())
+        node->polls = 0;
+      polls = ++node->polls;
+      is_held = node->is_held;
+      if (polls == 1) node->first_polled = platform::Clock::now();
+    }
+  }
+  if (is_held) CheckHeldPoll(call, event, *node);
   // The driver is not asked then, so that the timeline learns no more than the
   // program does.
-  if (node != nullptr && CheckPoll(call, *node)) {
+  if (node != nullptr && CheckPoll(call, *node, polls)) {
     std::memcpy(value, &status, sizeof status);
     if (size_out != nullptr) *size_out = sizeof status;
     return call.Answer(CL_SUCCESS);
   }
   if (!call.Go()) return;
   std::memcpy(&status, value, sizeof status);
-  if (status == CL_COMPLETE) CheckRedZones();
+  if (status == CL_COMPLETE) CheckRedZones(Waits::kNo);
 }
 
 }  // namespace clguard::checks

@@ -273,6 +273,16 @@ static void KernelOnMappedSvm(void) {
   Launch(one, kernel, NULL);  // @fault
 }
 
+// use-while-mapped: of svm
+static void SvmAsATransfersTarget(void) {
+  void* svm = Svm();
+  OK(clEnqueueSVMMap(one, CL_TRUE, CL_MAP_WRITE, svm, kBytes, 0, NULL, NULL));
+  // @fault
+  OK(faulty ? clEnqueueSVMMemcpy(one, CL_TRUE, svm, more, 4, 0, NULL, NULL)
+            : clEnqueueReadBuffer(one, Buffer(), CL_TRUE, 0, 4, svm, 0, NULL,
+                                  NULL));
+}
+
 static void Send(const void* source, size_t size) {
   cl_mem buffer = clCreateBuffer(context, 0, size, NULL, NULL);
   OK(clEnqueueWriteBuffer(one, buffer, CL_TRUE, 0, size, source, 0, NULL,
@@ -294,6 +304,12 @@ static void FromTheMiddle(void) {
 static void AfterRealloc(void) {
   void* block = calloc(200, 1);
   Send(realloc(block, faulty ? 100 : 400), 200);  // @fault
+}
+
+// host-overrun: which has only 208
+static void AfterReallocarray(void) {
+  void* block = calloc(200, 1);
+  Send(reallocarray(block, faulty ? 26 : 27, 8), 216);  // @fault
 }
 
 // host-overrun: the target takes 40 bytes
@@ -335,7 +351,7 @@ static void Poke(cl_command_queue queue, cl_mem data, cl_int at,
   LaunchOver(queue, kernel, 1, gate);
 }
 
-// buffer-overrun: argument 1 (out) of kernel "head" has 4000 bytes, and was
+// buffer-overrun: argument 1 (out) of kernel "head" has 4000 bytes, and is
 // written at offset 4000, up to 4095
 static void RoundedUpRange(void) {
   cl_mem result = clCreateBuffer(context, 0, 4000, NULL, NULL);  // @other
@@ -343,6 +359,12 @@ static void RoundedUpRange(void) {
   SetNumber(kernel, 2, faulty ? kItems : 1000);
   Launch(one, kernel, NULL);  // @fault
   ReadSome(one, result, 4000, NULL);
+}
+
+// buffer-overrun: has 2048 bytes, and is written at offset 2048, up to 4095
+static void OverrunIntoTheParent(void) {
+  cl_kernel kernel = Kernel("store", Part(Buffer(), 0, kHalf), NULL);
+  LaunchOver(one, kernel, faulty ? kItems : kItems / 2, NULL);  // @fault
 }
 
 // buffer-overrun: of kernel "poke" has 4096 bytes, and was written at offset
@@ -432,6 +454,19 @@ static void CopyPassesItOn(void) {
   ReadSome(one, to, faulty ? kBytes : kHalf, NULL);  // @fault
 }
 
+// uninitialised-read notice: argument 0 (in) of kernel "sum" may read
+static void LoopThatNeverTurns(void) {
+  cl_kernel kernel = Kernel("sum", faulty ? Blank(0) : Buffer(), Buffer());
+  SetNumber(kernel, 2, 0);
+  LaunchOver(one, kernel, 1, NULL);  // @fault
+}
+
+// uninitialised-read notice: of kernel "bump" reads
+static void SumIntoAFreshBuffer(void) {
+  cl_mem data = faulty ? Blank(0) : Buffer();
+  Launch(one, Kernel("bump", data, NULL), NULL);  // @fault
+}
+
 // uninitialised-read: clEnqueueMapBuffer
 static void MapOfNothing(void) {
   cl_mem data = Blank(faulty ? 0 : CL_MEM_ALLOC_HOST_PTR);  // @other
@@ -496,6 +531,20 @@ static void ResultOfAFailedLaunch(void) {
   Read(one, data, NULL);
 }
 
+// failed-call notice: and yet the program read what that was to write
+static void UploadRefused(void) {
+  cl_mem data = Buffer();
+  // @fault
+  clEnqueueWriteBuffer(one, data, CL_TRUE, faulty, kBytes, more, 0, NULL, NULL);
+  Read(one, data, NULL);
+}
+
+// failed-call notice: the answer has 4 bytes, and was given room for 2
+static void AnswerDoesNotFit(void) {
+  // @fault
+  clGetDeviceInfo(device, CL_DEVICE_VENDOR_ID, faulty ? 2 : 4, host, NULL);
+}
+
 // failed-call notice: but buffer
 static void TwoContexts(void) {
   cl_context second = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
@@ -551,7 +600,7 @@ static void QueueHasNoTimes(void) {
   clGetEventProfilingInfo(sent, CL_PROFILING_COMMAND_END, 8, host, NULL);
 }
 
-// failed-call notice: the wait list's length is 1, but its pointer is null
+// failed-call notice: its list of events is 1, but the pointer is null
 static void WaitListIsNull(void) {
   cl_mem data = Buffer();
   // @fault
@@ -590,6 +639,17 @@ static void PollsOnUnflushed(void) {
     clGetEventInfo(stored, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, host, NULL);
   }
   Poll(PerhapsFlushed(stored));  // @fault
+}
+
+// missing-flush notice: a loop of polls
+static void PollsFarApart(void) {
+  cl_event sent = Write(one, Buffer(), 0, 4, NULL);
+  for (int i = 0; i < 4; ++i) {
+    // @fault
+    clGetEventInfo(sent, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, host, NULL);
+    if (!faulty) Write(two, Buffer(), 0, 4, NULL);
+    usleep(150000);
+  }
 }
 
 static void* FlushOne(void* unused) {
@@ -672,15 +732,18 @@ static const struct {
     CASE(GateOpensOnAMap),
     CASE(UnmapOfAMovedPointer),
     CASE(KernelOnMappedSvm),
+    CASE(SvmAsATransfersTarget),
     CASE(IntoTheSlack),
     CASE(FromTheMiddle),
     CASE(AfterRealloc),
+    CASE(AfterReallocarray),
     CASE(TargetTooShort),
     CASE(CopyHostPointer),
     CASE(ImageOnHostPointer),
     CASE(BlockOlderThanTheLayer),
     CASE(LargeBlockOlderThanTheLayer),
     CASE(RoundedUpRange),
+    CASE(OverrunIntoTheParent),
     CASE(OneOfThreeKernels),
     CASE(OverrunOutOfOrder),
     CASE(OverrunOfTheLastPart),
@@ -691,6 +754,8 @@ static const struct {
     CASE(UploadInItemsNotBytes),
     CASE(BoundPastTheUpload),
     CASE(CopyPassesItOn),
+    CASE(LoopThatNeverTurns),
+    CASE(SumIntoAFreshBuffer),
     CASE(MapOfNothing),
     CASE(ArgumentTooWide),
     CASE(ArgumentSetAgain),
@@ -700,6 +765,8 @@ static const struct {
     CASE(GroupTooLarge),
     CASE(GroupNotAsRequired),
     CASE(ResultOfAFailedLaunch),
+    CASE(UploadRefused),
+    CASE(AnswerDoesNotFit),
     CASE(TwoContexts),
     CASE(BuildFails),
     CASE(WrongKernelName),
@@ -712,6 +779,7 @@ static const struct {
     CASE(FinishOnUnflushed),
     CASE(WaitFlushesItsOwn),
     CASE(PollsOnUnflushed),
+    CASE(PollsFarApart),
     CASE(AnotherThreadFlushes),
     CASE(SetAfterTheFinish),
     CASE(ThreadEndsWithoutSetting),

@@ -16,7 +16,8 @@ constexpr int kSlotBits = 18;
 // Threads may write one at once, which the sum shows.
 struct SizeSlot {
   std::atomic<Address> start;
-  std::atomic<Address> end;
+  std::atomic<std::size_t> size;
+  std::atomic<std::size_t> room;
   std::atomic<Address> sum;
 };
 constinit std::atomic<SizeSlot*> size_slots = nullptr;
@@ -34,13 +35,17 @@ SizeSlot& SlotFor(Address cell, int order) {
        (std::size_t{1} << kSlotBits)];
 }
 
-std::optional<HeapBlock> BlockIn(const SizeSlot& slot) {
-  const Address start = slot.start.load(std::memory_order_relaxed);
-  const Address end = slot.end.load(std::memory_order_relaxed);
-  if (start == 0 || slot.sum.load(std::memory_order_relaxed) != start + end) {
-    return std::nullopt;
-  }
-  return HeapBlock{start, end - start};
+Address SumOf(const SizedBlock& block) {
+  return block.start + 3 * block.size + 5 * block.room;
+}
+
+std::optional<SizedBlock> BlockIn(const SizeSlot& slot) {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  const SizedBlock block{{slot.start.load(kRelaxed), slot.size.load(kRelaxed)},
+                         slot.room.load(kRelaxed)};
+  return block.start != 0 && slot.sum.load(kRelaxed) == SumOf(block)
+             ? std::optional(block)
+             : std::nullopt;
 }
 
 }  // namespace
@@ -55,14 +60,14 @@ bool KeepsBlockSizes() {
   return size_slots.load(std::memory_order_relaxed) != nullptr;
 }
 
-void NoteBlock(HeapBlock block, std::size_t room) {
-  const int order = OrderOf(room);
+void NoteBlock(const SizedBlock& block) {
+  const int order = OrderOf(block.room);
   SizeSlot& slot = SlotFor(block.start >> order, order);
-  if (const auto old = BlockIn(slot); old && old->size / 2 > room) return;
-  const Address end = block.start + block.size;
+  if (const auto old = BlockIn(slot); old && old->room / 2 > block.room) return;
   slot.start.store(block.start, std::memory_order_relaxed);
-  slot.end.store(end, std::memory_order_relaxed);
-  slot.sum.store(block.start + end, std::memory_order_relaxed);
+  slot.size.store(block.size, std::memory_order_relaxed);
+  slot.room.store(block.room, std::memory_order_relaxed);
+  slot.sum.store(SumOf(block), std::memory_order_relaxed);
 }
 
 void ForgetBlock(Address start, std::size_t room) {
@@ -73,10 +78,10 @@ void ForgetBlock(Address start, std::size_t room) {
   }
 }
 
-std::optional<HeapBlock> BlockThatEndsIn(Address start, Address end) {
+std::optional<SizedBlock> BlockThatEndsIn(Address start, Address end) {
   constexpr int kOrders = sizeof(Address) == 4 ? 31 : 40;
   if (!KeepsBlockSizes()) return std::nullopt;
-  std::optional<HeapBlock> found;
+  std::optional<SizedBlock> found;
   for (int order = 0; order < kOrders; ++order) {
     for (Address back = 0; back < 3; ++back) {
       const auto block = BlockIn(SlotFor((start >> order) - back, order));

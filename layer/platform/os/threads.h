@@ -36,11 +36,15 @@ bool IsDetaching();
 // can start or end meanwhile, so it must wait for none.
 bool BlocksThreads();
 inline bool HoldsLoaderLock() { return BlocksThreads(); }
+// A thread pool's are seen as its threads.
+constexpr bool HasTimers() { return false; }
 #else
 constexpr bool IsDetaching() { return false; }
 constexpr bool BlocksThreads() { return false; }
 // Whether this thread is in the middle of loading or unloading a library.
 bool HoldsLoaderLock();
+// Whether a timer could start a thread.
+bool HasTimers();
 #endif
 
 // What debuggers show for the threads that these start.

@@ -88,7 +88,7 @@ void NoteGlibcBlocks() {
     if (!chunk.is_plausible() || chunk.is_mapped() || chunk.size() > end - at) {
       return;
     }
-    if (last && chunk.follows_one_in_use()) NoteBlock(*last, last->size);
+    if (last && chunk.follows_one_in_use()) NoteBlock({*last, last->size});
     last = {at + sizeof(Chunk), chunk.size() - sizeof(std::size_t)};
     at += chunk.size();
   }

@@ -31,6 +31,7 @@ enum class Does : std::uint8_t {
   kAllocateArray,
   kAllocateAligned,
   kAllocateInto,
+  kResizeArray,
 };
 
 struct Freer {
@@ -56,7 +57,8 @@ constexpr Freer kFreers[] = {{"free", "free", Does::kFree},
                              {"calloc", "", Does::kAllocateArray},
                              {"aligned_alloc", "", Does::kAllocateAligned},
                              {"memalign", "", Does::kAllocateAligned},
-                             {"posix_memalign", "", Does::kAllocateInto}};
+                             {"posix_memalign", "", Does::kAllocateInto},
+                             {"reallocarray", "", Does::kResizeArray}};
 #undef CLGUARD_DELETES
 
 // Set before the hook is written anywhere, like the events.
@@ -87,8 +89,8 @@ Function* OriginalAs() {
 
 void* Noted(const Original& original, void* block, std::size_t size) {
   if (KeepsBlockSizes() && block != nullptr && original.usable_size()) {
-    NoteBlock({reinterpret_cast<Address>(block), size},
-              original.usable_size()(block));
+    NoteBlock({{reinterpret_cast<Address>(block), size},
+               original.usable_size()(block)});
   }
   return block;
 }
@@ -118,6 +120,15 @@ int ProgramAllocateInto(void** block, std::size_t alignment, std::size_t size) {
       block, alignment, size);
   if (error == 0) Noted(originals[kIndex], *block, size);
   return error;
+}
+
+template <std::size_t kIndex>
+void* ProgramResizeArray(void* block, std::size_t count, std::size_t size) {
+  Forget(originals[kIndex], block);
+  return Noted(originals[kIndex],
+               OriginalAs<kIndex, void*(void*, std::size_t, std::size_t)>()(
+                   block, count, size),
+               count * size);
 }
 
 template <std::size_t kIndex>
@@ -189,6 +200,8 @@ Address FreerHook() {
     return reinterpret_cast<Address>(&ProgramUnmap<kIndex>);
   } else if constexpr (kFreers[kIndex].does == Does::kAllocateInto) {
     return reinterpret_cast<Address>(&ProgramAllocateInto<kIndex>);
+  } else if constexpr (kFreers[kIndex].does == Does::kResizeArray) {
+    return reinterpret_cast<Address>(&ProgramResizeArray<kIndex>);
   } else if constexpr (kFreers[kIndex].does >= Does::kAllocate) {
     return reinterpret_cast<Address>(&ProgramAllocate<kIndex>);
   } else {
@@ -324,21 +337,15 @@ std::optional<std::string> UnwatchedFreer() {
   return found;
 }
 
-bool MayStillBeAllocated(HeapBlock block) {
-  if (!allocator_is_libc())
-    return IsReadable(reinterpret_cast<void*>(block.start));
-  // Rounding adds less than a page to a block that is mapped, and less than two
-  // of the smallest chunks to another.
-  const auto room = GlibcRoomAt(block.start);
-  return room && *room >= block.size &&
-         *room - block.size <
-             (block.size < 16 * PageSize() ? 128 : 2 * PageSize());
+bool MayStillBeAllocated(const SizedBlock& block) {
+  return allocator_is_libc() ? GlibcRoomAt(block.start) == block.room
+                             : IsReadable(reinterpret_cast<void*>(block.start));
 }
 
-std::optional<HeapBlock> UnlistedBlockAt(Address start) {
+std::optional<SizedBlock> UnlistedBlockAt(Address start) {
   const auto room =
       allocator_is_libc() ? GlibcRoomOfMappedAt(start) : std::nullopt;
-  return room ? std::optional(HeapBlock{start, *room}) : std::nullopt;
+  return room ? std::optional(SizedBlock{{start, *room}, *room}) : std::nullopt;
 }
 
 std::function<bool(Address)> FindHeap() {

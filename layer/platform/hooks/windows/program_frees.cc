@@ -48,7 +48,7 @@ bool OfferHeapFree(const char* name, HANDLE heap, HeapBlock block) {
 // A Windows heap keeps the size that was asked for.
 void* Noted(void* block, SIZE_T size) {
   if (KeepsBlockSizes() && block != nullptr) {
-    NoteBlock({reinterpret_cast<Address>(block), size}, size);
+    NoteBlock({{reinterpret_cast<Address>(block), size}, size});
   }
   return block;
 }
@@ -150,11 +150,11 @@ std::optional<std::string> UnwatchedFreer() {
   return any_hooked ? std::nullopt : std::optional<std::string>("the program");
 }
 
-bool MayStillBeAllocated(HeapBlock block) {
+bool MayStillBeAllocated(const SizedBlock& block) {
   return IsReadable(reinterpret_cast<void*>(block.start));
 }
 
-std::optional<HeapBlock> UnlistedBlockAt(Address /*start*/) {
+std::optional<SizedBlock> UnlistedBlockAt(Address /*start*/) {
   return std::nullopt;
 }
 

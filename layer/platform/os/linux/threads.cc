@@ -13,6 +13,7 @@
 #include <optional>
 
 #include "layer/platform/os/linux/libc.h"
+#include "layer/platform/os/process.h"
 
 namespace clguard::platform {
 namespace {
@@ -58,6 +59,11 @@ std::pair<std::uintptr_t, std::size_t> OwnStack() {
 }
 
 bool IsMainThread() { return CurrentThread() == getpid(); }
+
+bool HasTimers() {
+  std::string timers;
+  return !ReadFile("/proc/self/timers", timers) && !timers.empty();
+}
 
 bool HoldsLoaderLock() {
   return FindFrame(LibcFunction("dlopen")) || InsideUnload();
