@@ -16,7 +16,7 @@ function(add_process_part name)
   add_dependencies(process_test_programs process_${name})
 endfunction()
 
-foreach(program forks late_launch meanwhile uses_client)
+foreach(program forks late_launch meanwhile takes_free uses_client)
   add_executable(process_${program} ${program}.c)
   add_process_part(${program} OpenCL::OpenCL)
 endforeach()

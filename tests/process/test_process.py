@@ -58,6 +58,10 @@ class Threads(ProcessTest):
 
 
 class Libraries(ProcessTest):
+    def test_exit_runs_no_read_into_the_heap_of_a_program_whose_frees_are_unseen(self):
+        self.call(HERE / "takes_free")
+        self.call(HERE / "takes_free", **LAYER)
+
     def test_one_that_a_thread_opens_while_the_loader_starts_is_the_programs(self):
         for layer in ({}, LAYER):
             self.assertEqual(self.call(HERE / "meanwhile", PLUGIN, **layer).stdout,

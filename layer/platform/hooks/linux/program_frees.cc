@@ -338,8 +338,10 @@ std::optional<std::string> UnwatchedFreer() {
 }
 
 bool MayStillBeAllocated(const SizedBlock& block) {
-  return allocator_is_libc() ? GlibcRoomAt(block.start) == block.room
-                             : IsReadable(reinterpret_cast<void*>(block.start));
+  return allocator_is_libc()
+             ? GlibcRoomAt(block.start) == block.room
+             : !UnwatchedFreer() &&
+                   IsReadable(reinterpret_cast<void*>(block.start));
 }
 
 std::optional<SizedBlock> UnlistedBlockAt(Address start) {

@@ -278,13 +278,16 @@ void ElfImage::FindSlots(std::span<const Relocation> relocations,
   const auto* symbols = Pointer<const ElfW(Sym)>(DT_SYMTAB);
   const auto* strings = Pointer<const char>(DT_STRTAB);
   // The linker puts imports ahead of the hashed symbols. Skipping the rest
-  // keeps LLVM's megabytes of names from being paged in.
+  // keeps LLVM's megabytes of names from being paged in. A program has those
+  // whose address it takes among the rest. If one has a value, that is its
+  // address for the whole process, and its slot must stay as it is.
   const auto* table = Pointer<const std::uint32_t>(DT_GNU_HASH);
   const std::size_t imports =
-      table != nullptr && table[1] > 1 ? table[1] : SIZE_MAX;
+      table != nullptr && table[1] > 1 && !path().empty() ? table[1] : SIZE_MAX;
   for (const Relocation& relocation : relocations) {
     const std::size_t index = SymbolIndex(relocation.r_info);
     if (index != 0 && index < imports && symbols[index].st_shndx == SHN_UNDEF &&
+        symbols[index].st_value == 0 &&
         strings + symbols[index].st_name == name) {
       slots.push_back(reinterpret_cast<Address*>(base_ + relocation.r_offset));
     }
