@@ -107,13 +107,21 @@ void RegisterContext(cl_context context,
   objects::NoteDevicesEnumerated();
   if (context == nullptr) return timeline::CancelCallback(error_callback);
   report::IgnoringOom([&] {
+    const std::vector<cl_device_id> members =
+        devices.empty() ? DevicesOf(context)
+                        : std::vector(devices.begin(), devices.end());
+    // PoCL 3.1 returns such a one with its error, and aborts if that is freed
+    // after a real one.
+    if (members.empty()) {
+      if (objects::Find(context) != nullptr)
+        objects::NoteUnseenMaker(objects::Kind::kContext);
+      return;
+    }
     auto details = std::make_unique<ParentDetails>();
     objects::Birth birth{Type::kContext, context};
     if (NamesGraphicsApi(properties))
       birth.flags = objects::kSharedWithGraphics;
-    for (cl_device_id device :
-         devices.empty() ? DevicesOf(context)
-                         : std::vector(devices.begin(), devices.end())) {
+    for (cl_device_id device : members) {
       Record* const record = objects::DeviceRecord(device);
       if (record == nullptr) continue;
       birth.driver = record->driver();

@@ -60,6 +60,8 @@ constexpr std::uint8_t kPattern = 0xA5;
 struct Prober {
   static constexpr double kMostCredit = 1024;
 
+  bool HasRoom() const { return sent.size() < 256; }
+
   bool Spend() {
     if (credit < 1) {
       const Time::time_point now = Time::now();
@@ -392,7 +394,6 @@ void ArmRedZones(Command& launch, const Queue& queue) {
 
 Probes PlanProbes(const Command& launch, const Node& node) {
   constexpr std::size_t kMostSuspects = 4;
-  constexpr std::size_t kMostSent = 4096;
   Probes probes;
   auto& prober = The<Prober>();
   for (const Access& access : launch.accesses) {
@@ -408,7 +409,7 @@ Probes PlanProbes(const Command& launch, const Node& node) {
     if (suspects.size() == kMostSuspects) suspects.erase(suspects.begin());
     suspects.push_back(
         {launch, access.argument, access.span.row, launch.point});
-    if (access.wants_probe && prober.sent.size() < kMostSent &&
+    if (access.wants_probe && prober.HasRoom() &&
         TakesOwnCommands(*timeline::QueueOf(launch.point)) &&
         IsArmedBefore(*zone, launch.point, node.clock)) {
       probes.push_back(TakeSuspects(zone));
@@ -455,7 +456,7 @@ void ConcludeRedZones(Time::time_point deadline) {
   });
 }
 
-void ReleaseMemObject(Call& call, cl_mem mem) {
+void ReleaseMemObject(Call& /*call*/, cl_mem mem) {
   const objects::Record* const record = objects::Known(mem);
   if (!Wants(FindingKind::kBufferOverrun) || record == nullptr ||
       record->Load().count != 1) {
@@ -465,12 +466,12 @@ void ReleaseMemObject(Call& call, cl_mem mem) {
   {
     const Guard guard(locks::checks);
     const auto view = Recall<const View>(mem);
-    if (view != nullptr) probe = PlanLateProbe(view->memory->red_zone);
+    if (view != nullptr && The<Prober>().HasRoom())
+      probe = PlanLateProbe(view->memory->red_zone);
   }
   if (probe == nullptr) return;
   SendProbes({probe}, nullptr);
   FlushBehind(probe->after);
-  call.Go();
   Await(Time::now() + kLongestProbe);
 }
 

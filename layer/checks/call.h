@@ -30,10 +30,11 @@ using report::FindingKind;
 using report::StackId;
 namespace locks = platform::locks;
 
-// These two are set as the layer starts. `core` is its table with no
-// validation. Queries go through that, so that they pass the gate.
+// These are set as the layer starts. `core` is its table with no validation.
+// `driver` has only queries, which fail for an object that may be gone.
 inline constinit Checks chosen{};
 inline constinit objects::Dispatch core{};
+inline constinit objects::Dispatch driver{};
 
 inline bool Validates() { return chosen.any(); }
 inline bool Wants(FindingKind kind) {

@@ -29,8 +29,7 @@ bool CanAsk(T handle) {
 }
 
 std::vector<cl_device_id> DevicesOf(cl_context context) {
-  if (!CanAsk(context)) return {};
-  return AskAll<std::vector<cl_device_id>>(core.clGetContextInfo, context,
+  return AskAll<std::vector<cl_device_id>>(driver.clGetContextInfo, context,
                                            CL_CONTEXT_DEVICES);
 }
 
@@ -39,7 +38,7 @@ template <class T = cl_ulong>
 T LimitOf(cl_context context, cl_device_info name) {
   T most = 0;
   for (cl_device_id device : DevicesOf(context)) {
-    most = std::max(most, Ask<T>(core.clGetDeviceInfo, device, name));
+    most = std::max(most, Ask<T>(driver.clGetDeviceInfo, device, name));
   }
   return most;
 }
@@ -145,7 +144,7 @@ std::string WhyUnset(const Kernel& kernel) {
 std::string WhyNoGroups(cl_kernel kernel, cl_device_id device,
                         const Sizes& global, const Sizes& local) {
   const auto ask = [&]<class T>(T /*type*/, cl_kernel_work_group_info name) {
-    return Ask<T>(core.clGetKernelWorkGroupInfo, kernel, device, name);
+    return Ask<T>(driver.clGetKernelWorkGroupInfo, kernel, device, name);
   };
   const auto text = [](const auto& sizes) {
     return absl::StrJoin(sizes, " by ");
@@ -158,7 +157,7 @@ std::string WhyNoGroups(cl_kernel kernel, cl_device_id device,
     return StrFormat("the kernel requires work-groups of %s, and got %s",
                      text(required), local.empty() ? "none" : text(local));
   }
-  const auto longest = AskAll<Sizes>(core.clGetDeviceInfo, device,
+  const auto longest = AskAll<Sizes>(driver.clGetDeviceInfo, device,
                                      CL_DEVICE_MAX_WORK_ITEM_SIZES);
   const std::size_t most = ask(std::size_t(), CL_KERNEL_WORK_GROUP_SIZE);
   std::size_t items = 1;
@@ -316,16 +315,16 @@ std::string WhyNoImage(cl_int status, cl_context context, cl_mem_flags flags,
 
 std::string WhyNoBuild(cl_int status, cl_program program) {
   constexpr std::size_t kLongest = 300;
-  if (!CanAsk(program)) return "";
   if (status == CL_INVALID_OPERATION) {
     return "the program still has kernels, is being built, or has no source";
   }
   if (status == CL_INVALID_VALUE || status == CL_INVALID_DEVICE) return "";
   std::string first;
   for (cl_device_id device : AskAll<std::vector<cl_device_id>>(
-           core.clGetProgramInfo, program, CL_PROGRAM_DEVICES)) {
-    const std::string log = AskAll(core.clGetProgramBuildInfo, program, device,
-                                   cl_program_build_info{CL_PROGRAM_BUILD_LOG});
+           driver.clGetProgramInfo, program, CL_PROGRAM_DEVICES)) {
+    const std::string log =
+        AskAll(driver.clGetProgramBuildInfo, program, device,
+               cl_program_build_info{CL_PROGRAM_BUILD_LOG});
     for (const absl::string_view line :
          absl::StrSplit(log, '\n', absl::SkipWhitespace())) {
       const std::string quote = StrFormat(
@@ -344,7 +343,7 @@ std::string WhyNoKernel(cl_int status, cl_program program, const char* name) {
     return "the program is not built";
   if (status != CL_INVALID_KERNEL_NAME || !CanAsk(program)) return "";
   return StrFormat("the program has no kernel \"%s\", only these: %s", name,
-                   absl::StrReplaceAll(AskAll(core.clGetProgramInfo, program,
+                   absl::StrReplaceAll(AskAll(driver.clGetProgramInfo, program,
                                               CL_PROGRAM_KERNEL_NAMES),
                                        {{";", ", "}}));
 }
@@ -391,9 +390,9 @@ std::string WhyNoLaunch(cl_int status, cl_command_queue queue, cl_kernel handle,
     return "the kernel's program is not built for the queue's device";
   }
   const auto needed =
-      Ask<cl_ulong>(core.clGetKernelWorkGroupInfo, handle, lane->device(),
+      Ask<cl_ulong>(driver.clGetKernelWorkGroupInfo, handle, lane->device(),
                     cl_kernel_work_group_info{CL_KERNEL_LOCAL_MEM_SIZE});
-  const auto room = Ask<cl_ulong>(core.clGetDeviceInfo, lane->device(),
+  const auto room = Ask<cl_ulong>(driver.clGetDeviceInfo, lane->device(),
                                   CL_DEVICE_LOCAL_MEM_SIZE);
   if (status == CL_OUT_OF_RESOURCES && needed > room) {
     return StrFormat(
@@ -449,7 +448,7 @@ void CreateQueue(Call& call, cl_context context, cl_device_id device,
   if (std::ranges::count(DevicesOf(context), device) == 0) {
     call.cause = StrFormat("device %p is not in context %p", device, context);
   } else if ((properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE &
-              ~Ask<cl_command_queue_properties>(core.clGetDeviceInfo, device,
+              ~Ask<cl_command_queue_properties>(driver.clGetDeviceInfo, device,
                                                 CL_DEVICE_QUEUE_PROPERTIES)) !=
              0) {
     call.cause = "the device has no out-of-order queues";
@@ -493,12 +492,12 @@ void GetProfilingInfo(Call& call, cl_event event) {
   if (queue == nullptr) {
     call.cause = "a user event has no times";
   } else if (queue->IsOpen() && CanAsk(queue->handle())) {
-    call.cause =
-        (Ask<cl_command_queue_properties>(
-             core.clGetCommandQueueInfo, queue->handle(), CL_QUEUE_PROPERTIES) &
-         CL_QUEUE_PROFILING_ENABLE) == 0
-            ? "its queue was made without CL_QUEUE_PROFILING_ENABLE"
-            : "the command is not complete";
+    call.cause = (Ask<cl_command_queue_properties>(driver.clGetCommandQueueInfo,
+                                                   queue->handle(),
+                                                   CL_QUEUE_PROPERTIES) &
+                  CL_QUEUE_PROFILING_ENABLE) == 0
+                     ? "its queue was made without CL_QUEUE_PROFILING_ENABLE"
+                     : "the command is not complete";
   }
 }
 

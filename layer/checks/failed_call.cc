@@ -20,6 +20,7 @@ constinit std::atomic<bool> any_stillborn = false;
 bool IsAnAnswer(const Call& call) {
   const std::string_view name = call.name;
   return call.status() == CL_DEVICE_NOT_FOUND ||
+         call.status() == CL_PLATFORM_NOT_FOUND_KHR ||
          call.status() == CL_KERNEL_ARG_INFO_NOT_AVAILABLE ||
          name.starts_with("clGetExtensionFunctionAddress") ||
          (call.status() == CL_INVALID_VALUE && name.starts_with("clGet") &&

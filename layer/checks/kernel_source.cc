@@ -117,17 +117,13 @@ class Walker {
     for (std::size_t i = 0; i < body.size(); ++i) {
       const Token before = i > 0 ? body[i - 1] : ";";
       const Token after = i + 1 < body.size() ? body[i + 1] : ";";
-      if ((Assigns(after) && !(before == "*" && IsStart(body, i - 1))) ||
+      firsts_.emplace(body[i], &body[i]);
+      if ((IsWord(before) && !IsAny(before, {"else", "return", "do"})) ||
+          (Assigns(after) && !(before == "*" && IsStart(body, i - 1))) ||
           (IsAny(before, {"++", "--", "&"}) && after != "[")) {
         ++changes_[body[i]];
       }
-      if (before == ")" && i >= 2 && body[i - 2] == "*" &&
-          index_.contains(body[i])) {
-        std::size_t open = i;
-        while (open > 0 && body[open] != "(") --open;
-        usages[index_[body[i]]].loses_const |= !HasAny(
-            body.subspan(open, i - open), {"const", "constant", "__constant"});
-      }
+      if (before == ")" && i >= 2 && body[i - 2] == "*") NoteCast(i);
     }
   }
 
@@ -146,6 +142,23 @@ class Walker {
     std::vector<std::size_t> if_positive;
     int depth = 0;
   };
+
+  // Of the operand that starts there, to a pointer.
+  void NoteCast(std::size_t at) {
+    constexpr std::size_t kLongest = 32;
+    std::size_t open = at - 1;
+    while (open > 0 && at - open < kLongest && body_[open] != "(") --open;
+    if (HasAny(body_.subspan(open, at - open),
+               {"const", "constant", "__constant"}))
+      return;
+    Tokens rest = body_.subspan(at, std::min(kLongest, body_.size() - at));
+    Accept(rest, "&");
+    for (const Token each : Accept(rest, "(")
+                                ? TakeUpTo(rest, ")")
+                                : rest.first(rest.empty() ? 0 : 1)) {
+      if (index_.contains(each)) usages_[index_[each]].loses_const = true;
+    }
+  }
 
   static bool IsStart(Tokens body, std::size_t at) {
     return at == 0 || IsAny(body[at - 1], {";", "{", "}", ")", "else"});
@@ -318,8 +331,7 @@ class Walker {
     const bool by_id = is_indexed && !is_part && last != "&" &&
                        reach.is_each_item && IdIn(index) == "0";
     const Token* const self = before.data() + before.size();
-    if (is_indexed && last != "&" &&
-        &*std::ranges::find(body_, *self) == self) {
+    if (is_indexed && last != "&" && firsts_.at(*self) == self) {
       usage.is_loaded_first =
           !stores ||
           !HasAny(after.first(std::min<std::size_t>(after.size(), 1)), {"="}) ||
@@ -344,31 +356,16 @@ class Walker {
   const Tokens body_;
   const std::set<Token>& macros_;
   std::map<Token, std::size_t> index_;
-  std::map<Token, int> changes_;
+  std::map<Token, int> changes_;  // And declarations.
+  std::map<Token, const Token*> firsts_;
   std::map<Token, Token> ids_;  // The variables that hold one, by dimension.
   bool stopped_ = false;
 };
 
-}  // namespace
-
-std::vector<Usage> UsagesIn(std::string_view source, std::string_view kernel) {
-  std::set<Token> macros;
-  const std::vector<Token> all = Tokenize(source, macros);
-  Tokens parameters;
-  Tokens body;
-  int definitions = 0;
-  for (Tokens rest = all; !rest.empty();) {
-    const bool is_void = rest[0] == "void";
-    rest = rest.subspan(1);
-    if (!is_void || !Accept(rest, kernel) || !Accept(rest, "(")) continue;
-    const Tokens list = TakeUpTo(rest, ")");
-    if (Accept(rest, ";")) continue;
-    ++definitions;
-    parameters = list;
-    body = Accept(rest, "{") ? TakeUpTo(rest, "}") : Tokens();
-  }
+std::vector<Usage> UsagesOf(Tokens parameters, Tokens body,
+                            const std::set<Token>& macros) {
   std::vector<Usage> usages;
-  if (definitions != 1 || HasAny(parameters, {"#"})) return usages;
+  if (HasAny(parameters, {"#"})) return usages;
   while (!parameters.empty()) {
     Tokens declaration = TakeUpTo(parameters, ",");
     if (declaration.empty() || !IsWord(declaration.back())) return {};
@@ -379,6 +376,28 @@ std::vector<Usage> UsagesIn(std::string_view source, std::string_view kernel) {
         HasAny(pointee, {"const", "constant", "__constant"});
   }
   Walker(usages, body, macros).Walk();
+  return usages;
+}
+
+}  // namespace
+
+Usages UsagesIn(std::string_view source) {
+  std::set<Token> macros;
+  const std::vector<Token> all = Tokenize(source, macros);
+  Usages usages;
+  for (Tokens rest = all; rest.size() > 2;) {
+    const Token name = rest[1];
+    const bool is_function = rest[0] == "void" && rest[2] == "(";
+    rest = rest.subspan(is_function ? 3 : 1);
+    if (!is_function) continue;
+    const Tokens parameters = TakeUpTo(rest, ")");
+    if (Accept(rest, ";")) continue;
+    const Tokens body = Accept(rest, "{") ? TakeUpTo(rest, "}") : Tokens();
+    // Of two, the preprocessor chooses.
+    const auto [entry, is_first] = usages.try_emplace(std::string(name));
+    entry->second =
+        is_first ? UsagesOf(parameters, body, macros) : std::vector<Usage>();
+  }
   return usages;
 }
 

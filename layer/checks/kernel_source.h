@@ -5,6 +5,7 @@
 #ifndef CLGUARD_LAYER_CHECKS_KERNEL_SOURCE_H_
 #define CLGUARD_LAYER_CHECKS_KERNEL_SOURCE_H_
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,8 +31,10 @@ struct Usage {
   std::optional<std::size_t> bound = std::nullopt;
 };
 
-// One for each parameter, or none if the kernel's definition is not plain.
-std::vector<Usage> UsagesIn(std::string_view source, std::string_view kernel);
+// One for each parameter of each function that may be a kernel, and whose
+// definition is plain.
+using Usages = std::map<std::string, std::vector<Usage>, std::less<>>;
+Usages UsagesIn(std::string_view source);
 
 }  // namespace clguard::checks
 

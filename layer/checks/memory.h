@@ -25,7 +25,7 @@ struct Memory {
 
   History history;
   ByteSet written;
-  std::vector<std::shared_ptr<Mapping>> mappings;
+  Mappings mappings;
   std::shared_ptr<RedZone> red_zone;
   std::shared_ptr<const Failure> lost;  // A command that was to write it.
 };

@@ -78,7 +78,7 @@ void InstallPadding(objects::Dispatch& next) {
 
 Padding::Padding(cl_context context, cl_mem_flags flags, std::size_t size)
     : size_(size) {
-  constexpr std::size_t kLongestCopy = std::size_t{256} << 20;
+  constexpr std::size_t kLongestCopy = std::size_t{64} << 20;
   constexpr cl_mem_flags kHarmless =
       CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_ALLOC_HOST_PTR |
       CL_MEM_COPY_HOST_PTR | CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY |
@@ -93,11 +93,11 @@ Padding::Padding(cl_context context, cl_mem_flags flags, std::size_t size)
   }
   // With several devices, a probe could move the buffer from under a kernel.
   const auto devices = AskAll<std::vector<cl_device_id>>(
-      core.clGetContextInfo, context, CL_CONTEXT_DEVICES);
+      driver.clGetContextInfo, context, CL_CONTEXT_DEVICES);
   if (devices.size() != 1) return;
   zone_ = ZoneFor(size);
   const auto limit = [&](cl_device_info name) {
-    return Ask<cl_ulong>(core.clGetDeviceInfo, devices[0], name);
+    return Ask<cl_ulong>(driver.clGetDeviceInfo, devices[0], name);
   };
   const cl_ulong largest = limit(CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   const cl_ulong constant = limit(CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);

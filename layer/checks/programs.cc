@@ -19,6 +19,7 @@ constexpr const char* kArgumentInfo = "-cl-kernel-arg-info";
 struct Program {
   bool has_added_option = false;
   std::shared_ptr<const Failure> failure;
+  std::shared_ptr<const Usages> usages;
   std::map<std::string, std::shared_ptr<const Signature>> signatures;
 };
 
@@ -34,8 +35,8 @@ bool NeedsOption(cl_program handle, const char* options) {
   return objects::MayAct() && objects::IsLive(record, Kind::kProgram) &&
          DriverOf(*record).name == "Portable Computing Language" &&
          options != nullptr && std::strstr(options, kArgumentInfo) == nullptr &&
-         core.clGetProgramInfo(handle, CL_PROGRAM_SOURCE, 0, nullptr,
-                               &source_size) == CL_SUCCESS &&
+         driver.clGetProgramInfo(handle, CL_PROGRAM_SOURCE, 0, nullptr,
+                                 &source_size) == CL_SUCCESS &&
          source_size > 1;
 }
 
@@ -59,6 +60,8 @@ void Build(Call& call, cl_program handle, bool adds_option) {
 
 // Of "uint4" and the like, or 0.
 std::size_t SizeOfType(std::string_view type) {
+  // A kernel need not touch the fourth part of such an element.
+  if (type.ends_with("3*")) return 0;
   if (type.ends_with('*')) type.remove_suffix(1);
   if (type.starts_with('u')) type.remove_prefix(1);
   constexpr std::pair<std::string_view, std::size_t> kScalars[] = {
@@ -75,14 +78,13 @@ std::size_t SizeOfType(std::string_view type) {
   return 0;
 }
 
-Signature ReadSignature(cl_kernel kernel, cl_program program,
-                        std::string name) {
+Signature ReadSignature(cl_kernel kernel, const Usages& all, std::string name) {
   Signature signature{std::move(name),
                       std::vector<Parameter>(Ask<cl_uint>(
-                          core.clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS))};
-  const std::vector<Usage> usages =
-      UsagesIn(AskAll(core.clGetProgramInfo, program, CL_PROGRAM_SOURCE),
-               signature.name);
+                          driver.clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS))};
+  const auto found = all.find(signature.name);
+  const std::span usages =
+      found != all.end() ? found->second : std::span<const Usage>();
   const bool can_ask = DriverOf(*objects::Known(kernel)).version >= 120;
   for (cl_uint i = 0; i < signature.parameters.size(); ++i) {
     Parameter& parameter = signature.parameters[i];
@@ -90,7 +92,7 @@ Signature ReadSignature(cl_kernel kernel, cl_program program,
       static_cast<Usage&>(parameter) = usages[i];
     }
     const auto ask = [&]<class T>(T& answer, cl_kernel_arg_info what) {
-      answer = Ask<T>(core.clGetKernelArgInfo, kernel, i, what);
+      answer = Ask<T>(driver.clGetKernelArgInfo, kernel, i, what);
     };
     if (can_ask) ask(parameter.space, CL_KERNEL_ARG_ADDRESS_QUALIFIER);
     if (parameter.space == 0) continue;
@@ -99,10 +101,10 @@ Signature ReadSignature(cl_kernel kernel, cl_program program,
     ask(parameter.image_access, CL_KERNEL_ARG_ACCESS_QUALIFIER);
     parameter.is_const = (qualifiers & CL_KERNEL_ARG_TYPE_CONST) != 0 ||
                          parameter.space == CL_KERNEL_ARG_ADDRESS_CONSTANT;
-    parameter.type = AskAll(core.clGetKernelArgInfo, kernel, i,
+    parameter.type = AskAll(driver.clGetKernelArgInfo, kernel, i,
                             cl_kernel_arg_info{CL_KERNEL_ARG_TYPE_NAME});
     parameter.size = SizeOfType(parameter.type);
-    const std::string told = AskAll(core.clGetKernelArgInfo, kernel, i,
+    const std::string told = AskAll(driver.clGetKernelArgInfo, kernel, i,
                                     cl_kernel_arg_info{CL_KERNEL_ARG_NAME});
     if (told != parameter.name && !told.empty()) {
       // The source that was read is not the one that was compiled.
@@ -125,22 +127,32 @@ std::shared_ptr<Kernel> KernelOf(cl_kernel handle) {
   if (auto known = LockAndRecall<Kernel>(handle)) return known;
   if (!objects::IsLive(objects::Known(handle), Kind::kKernel)) return nullptr;
   auto* const parent =
-      Ask<cl_program>(core.clGetKernelInfo, handle, CL_KERNEL_PROGRAM);
+      Ask<cl_program>(driver.clGetKernelInfo, handle, CL_KERNEL_PROGRAM);
   const std::string name =
-      AskAll(core.clGetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME);
-  const auto program = LockAndRecall<Program>(parent);
+      AskAll(driver.clGetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME);
   const auto kernel = std::make_shared<Kernel>();
-  if (program != nullptr) {
+  std::shared_ptr<Program> program;
+  std::shared_ptr<const Usages> usages;
+  {
     const Guard guard(locks::checks);
+    program = Recall<Program>(parent);
+    if (program == nullptr)
+      Remember(parent, program = std::make_shared<Program>());
     kernel->signature = program->signatures[name];
+    usages = program->usages;
+  }
+  if (usages == nullptr) {
+    usages = std::make_shared<const Usages>(
+        UsagesIn(AskAll(driver.clGetProgramInfo, parent, CL_PROGRAM_SOURCE)));
   }
   if (kernel->signature == nullptr) {
     kernel->signature =
-        std::make_shared<const Signature>(ReadSignature(handle, parent, name));
+        std::make_shared<const Signature>(ReadSignature(handle, *usages, name));
   }
   kernel->arguments.resize(kernel->signature->parameters.size());
   const Guard guard(locks::checks);
-  if (program != nullptr) program->signatures[name] = kernel->signature;
+  program->usages = usages;
+  program->signatures[name] = kernel->signature;
   if (auto meanwhile = Recall<Kernel>(handle)) return meanwhile;
   Remember(handle, kernel);
   return kernel;
@@ -171,7 +183,7 @@ void GetProgramBuildInfo(Call& call, cl_program program, cl_device_id device,
                          void* value, std::size_t* size_out) {
   if (name != CL_PROGRAM_BUILD_OPTIONS || !HasAddedOption(program)) return;
   std::string options =
-      AskAll(core.clGetProgramBuildInfo, program, device, name);
+      AskAll(driver.clGetProgramBuildInfo, program, device, name);
   if (!options.starts_with(kArgumentInfo)) return;
   options.erase(0, std::strlen(kArgumentInfo) + 1);
   if (value != nullptr && size <= options.size()) {
@@ -185,8 +197,9 @@ void GetProgramBuildInfo(Call& call, cl_program program, cl_device_id device,
 void GetKernelArgInfo(Call& call, cl_kernel handle, cl_uint index) {
   if (objects::IsLive(objects::Known(handle), Kind::kKernel) &&
       HasAddedOption(
-          Ask<cl_program>(core.clGetKernelInfo, handle, CL_KERNEL_PROGRAM)) &&
-      index < Ask<cl_uint>(core.clGetKernelInfo, handle, CL_KERNEL_NUM_ARGS)) {
+          Ask<cl_program>(driver.clGetKernelInfo, handle, CL_KERNEL_PROGRAM)) &&
+      index <
+          Ask<cl_uint>(driver.clGetKernelInfo, handle, CL_KERNEL_NUM_ARGS)) {
     call.Answer(CL_KERNEL_ARG_INFO_NOT_AVAILABLE);
   }
 }

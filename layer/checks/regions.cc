@@ -7,6 +7,7 @@ namespace clguard::checks {
 namespace {
 
 constexpr std::size_t kMostStretches = 4096;
+constexpr std::size_t kMostRows = 256;
 
 std::size_t RowsOf(const Region& region) { return region.rows * region.slices; }
 
@@ -34,6 +35,14 @@ std::optional<Address> FirstCommon(const Region& one, const Region& other) {
   if (one.bytes() == 0 || other.bytes() == 0 || one.start >= other.end() ||
       other.start >= one.end()) {
     return found;
+  }
+  if (one.row_pitch == other.row_pitch && one.row_pitch != 0 &&
+      one.slices == 1 && other.slices == 1) {
+    // Columns side by side.
+    const std::size_t pitch = one.row_pitch;
+    const std::size_t shift =
+        (other.start % pitch + pitch - one.start % pitch) % pitch;
+    if (shift >= one.row && shift + other.row <= pitch) return found;
   }
   const bool has_fewer = RowsOf(one) <= RowsOf(other);
   AnyRow(has_fewer ? one : other, [&](Address from, Address to) {
@@ -68,7 +77,7 @@ void ByteSet::Add(Address from, Address to) {
 }
 
 void ByteSet::Add(const Region& region) {
-  if (RowsOf(region) > kMostStretches) return Add(region.start, region.end());
+  if (RowsOf(region) > kMostRows) return Add(region.start, region.end());
   if (RowsOf(region) > 1 && !FirstGap(region)) return;
   AnyRow(region, [&](Address from, Address to) {
     Add(from, to);

@@ -33,8 +33,8 @@ std::optional<Address> FirstCommon(const Region& one, const Region& other);
 // May miss where `outer` has several rows.
 bool Covers(const Region& outer, const Region& inner);
 
-// Only ever errs by having too much: past a few thousand stretches, it fills
-// the gaps between them.
+// Only ever errs by having too much: past a few thousand stretches, or a few
+// hundred rows at once, it fills the gaps between them.
 class ByteSet {
  public:
   void Add(Address from, Address to);

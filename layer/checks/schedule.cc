@@ -90,8 +90,9 @@ Clock ClockOf(Point point, const Predecessors& before)
   Clock::Builder builder;
   for (const auto& node : before.nodes) {
     const auto [at, serial] = node->mark;
-    // All that a success follows has ended, and a failure raises a doubt.
-    if (!at || timeline::HasEndedUpTo(at)) continue;
+    if (!at) continue;
+    // Also if it has ended: threads' commands get here in any order, so it may
+    // speak for a later point.
     builder.Add(node->clock);
     builder.Add({node->follows_all ? Point(at.lane(), 0) : at, at, serial});
   }

@@ -73,8 +73,10 @@ void CheckReads(const Command& command, Faults& faults) {
     if (auto fault = FaultIn(command, access)) {
       faults.push_back(std::move(*fault));
     }
-    // Most drivers keep what the host writes through any mapping.
-    if (command.maps || (access.reads_first && access.effect != Effect::kReads))
+    // Most drivers keep what the host writes through any mapping, and a kernel
+    // that is not understood may cast const away.
+    if (command.maps || !access.happens ||
+        (access.reads_first && access.effect != Effect::kReads))
       access.view->memory->written.Add(access.span);
   }
 }

@@ -13,11 +13,13 @@ std::shared_ptr<Mapping> FindMapping(const View& view, const void* pointer) {
     return std::tuple(mapping.access.effect, mapping.access.span.bytes());
   };
   std::shared_ptr<Mapping> found;
-  for (const auto& each : view.memory->mappings) {
-    if (each->handle == view.handle && each->pointer == pointer &&
-        !each->has_unmap &&
-        (!found || strictness(*each) > strictness(*found))) {
-      found = each;
+  const auto [first, last] =
+      view.memory->mappings.by_pointer.equal_range(pointer);
+  for (auto at = first; at != last; ++at) {
+    const Mapping& each = *at->second;
+    if (each.handle == view.handle &&
+        (!found || strictness(each) > strictness(*found))) {
+      found = at->second;
     }
   }
   return found;
@@ -31,9 +33,9 @@ Fault NotMapped(const Author& unmap, const View& view, const void* pointer) {
       .what = absl::StrFormat("pointer %p is not mapped from %s %p", pointer,
                               Info(view.type).name, view.handle),
       .remedy = "Unmap each pointer once, as its map returned it"};
-  for (const auto& each : view.memory->mappings) {
-    if (each->has_unmap || each->handle != view.handle) continue;
-    absl::StrAppendFormat(&fault.what, ", but %p is", each->pointer);
+  for (const auto& [mapped, each] : view.memory->mappings.by_pointer) {
+    if (each->handle != view.handle) continue;
+    absl::StrAppendFormat(&fault.what, ", but %p is", mapped);
     fault.other = each->author.stack;
     break;
   }
@@ -41,17 +43,29 @@ Fault NotMapped(const Author& unmap, const View& view, const void* pointer) {
 }
 
 void NoteMappings(const Command& command) {
-  if (command.maps) {
-    command.accesses.front().view->memory->mappings.push_back(command.maps);
-  }
-  if (command.unmaps) command.unmaps->has_unmap = true;
+  const auto& mapping = command.maps ? command.maps : command.unmaps;
+  const auto memory = mapping ? mapping->memory.lock() : nullptr;
+  if (memory == nullptr) return;
+  auto& all = memory->mappings.by_pointer;
+  if (command.maps) return void(all.emplace(mapping->pointer, mapping));
+  const auto [first, last] = all.equal_range(mapping->pointer);
+  const auto found = std::find_if(
+      first, last, [&](const auto& each) { return each.second == mapping; });
+  if (found != last) all.erase(found);
 }
 
+// The unmap keeps the mapping from when the table does not.
 void ApplyMappings(const Command& command, bool cancelled) {
-  if (command.maps) command.maps->in_force = !cancelled;
-  if (!command.unmaps) return;
-  if (const auto memory = command.unmaps->memory.lock()) {
-    std::erase(memory->mappings, command.unmaps);
+  const auto& mapping = command.maps ? command.maps : command.unmaps;
+  const auto memory = mapping ? mapping->memory.lock() : nullptr;
+  if (memory == nullptr) return;
+  const Region& span = mapping->access.span;
+  auto& in_force = memory->mappings.in_force;
+  if (command.unmaps) {
+    mapping->is_over = true;
+    std::ignore = in_force.Remove(span.start, span.end(), *mapping);
+  } else if (!cancelled && !mapping->is_over) {
+    in_force.Add(span.start, span.end(), *mapping);
   }
 }
 
@@ -62,11 +76,10 @@ void CheckMappings(const Command& command, Faults& faults) {
   std::optional<Fault> worst;
   for (const Access& access : command.accesses) {
     if (access.view == nullptr) continue;
-    for (const auto& mapping : access.view->memory->mappings) {
-      const auto certainty =
-          mapping->in_force ? Conflict(access, mapping->access) : std::nullopt;
-      if (!certainty || (worst && worst->certainty >= *certainty)) continue;
-      const bool writable = mapping->access.effect != Effect::kReads;
+    const auto meet = [&](const Mapping& mapping) {
+      const auto certainty = Conflict(access, mapping.access);
+      if (!certainty || (worst && worst->certainty >= *certainty)) return false;
+      const bool writable = mapping.access.effect != Effect::kReads;
       worst = Fault{
           .kind = FindingKind::kUseWhileMapped,
           .certainty = *certainty,
@@ -76,15 +89,18 @@ void CheckMappings(const Command& command, Faults& faults) {
               "%s %s %s, which is mapped for %s",
               command.kernel ? Naming(command, access.argument) : "it",
               Verb(access),
-              Naming(access, FirstCommon(access.span, mapping->access.span)
+              Naming(access, FirstCommon(access.span, mapping.access.span)
                                  .value_or(access.span.start)),
               writable ? "writing" : "reading"),
           .remedy = writable || *certainty == Certainty::kCertain
                         ? ""
                         : "Unmap it first, or declare the argument const if "
                           "the kernel only reads it",
-          .other = mapping->author.stack};
-    }
+          .other = mapping.author.stack};
+      return certainty == Certainty::kCertain;
+    };
+    access.view->memory->mappings.in_force.AnyOverlapping(
+        access.span.start, access.span.end(), meet);
   }
   if (worst) faults.push_back(std::move(*worst));
 }

@@ -4,7 +4,10 @@
 #ifndef CLGUARD_LAYER_CHECKS_USE_WHILE_MAPPED_H_
 #define CLGUARD_LAYER_CHECKS_USE_WHILE_MAPPED_H_
 
+#include <map>
+
 #include "layer/checks/access.h"
+#include "layer/timeline/range_index.h"
 
 namespace clguard::checks {
 
@@ -17,8 +20,14 @@ struct Mapping {
   Footprint access;  // What the host may do.
   Author author;
   const void* pointer = nullptr;
-  bool in_force = false;
-  bool has_unmap = false;
+  bool is_over = false;
+};
+
+// Of one memory.
+struct Mappings {
+  // Those whose unmap has not been enqueued.
+  std::multimap<const void*, std::shared_ptr<Mapping>> by_pointer;
+  timeline::RangeIndex<Mapping> in_force;
 };
 
 // The mapping that an unmap of this pointer would end, if any.

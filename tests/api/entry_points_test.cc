@@ -256,12 +256,13 @@ void SpoilEveryPosition() {
   MUST(calls > 300);
 }
 
-void ExpectEveryPositionRefused(Spoiling spoiling, const char* mode) {
-  const Result result =
-      RunProgram(SpoilEveryPosition,
-                 Mode(mode) + Reuse("never") + Set("CLGUARD_LOG", "off") +
-                     Set("CLGUARD_REPORT", ""),
-                 spoiling);
+void ExpectEveryPositionRefused(Spoiling spoiling, const char* mode,
+                                const char* validate = "off") {
+  const Result result = RunProgram(
+      SpoilEveryPosition,
+      Mode(mode) + Reuse("never") + Set("CLGUARD_LOG", "off") +
+          Set("CLGUARD_REPORT", "") + Set("CLGUARD_VALIDATE", validate),
+      spoiling);
   EXPECT_TRUE(result.Rescued("no report"));
   EXPECT_EQ(result.err, "");
   EXPECT_EQ(result.Count("error cl"), result.Count("error clGet"));
@@ -272,6 +273,9 @@ TEST(EveryEntryPoint, RefusesADeadHandleWhenProtecting) {
 }
 TEST(EveryEntryPoint, RefusesADeadHandleWhenStrict) {
   ExpectEveryPositionRefused(kDead, "strict");
+}
+TEST(EveryEntryPoint, NamesADeadHandleOnceWhenValidating) {
+  ExpectEveryPositionRefused(kDead, "strict", "failed-call");
 }
 TEST(EveryEntryPoint, RefusesALiveHandleOfAnotherKind) {
   ExpectEveryPositionRefused(kWrongKind, "strict");

@@ -2,6 +2,7 @@
 // simpler tracker would break.
 
 #include <atomic>
+#include <sstream>
 #include <thread>
 
 #include "tests/api/kinds.h"
@@ -617,6 +618,21 @@ TEST_P(Seeds, LegalSequencesGetTheSameAnswers) {
       GetParam() % 2 == 0 ? Quirk("eager,late-destructors") + Reuse("any")
                           : Quirk("");
   EXPECT_TRUE(Unchanged(RunLegalSequences, driver, GetParam()));
+}
+
+// Their commands do race, and read what nothing wrote. tests/validate judges
+// that.
+TEST_P(Seeds, LegalSequencesPassValidation) {
+  const Result result =
+      RunProgram(RunLegalSequences,
+                 Set("CLGUARD_VALIDATE", "on") + Mode("strict"), GetParam());
+  EXPECT_TRUE(result.Clean()) << result;
+  std::istringstream findings(result.Findings());
+  for (std::string each; findings >> each;) {
+    EXPECT_TRUE(each.starts_with("uninitialised-read:") ||
+                each.starts_with("unordered-access:"))
+        << each;
+  }
 }
 
 TEST_P(Seeds, IllegalSequencesNeverReachTheDriver) {

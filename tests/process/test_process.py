@@ -124,5 +124,12 @@ class LateLaunchOnPocl(ProcessTest):
         self.assertEqual(self.free_step()["outcome"], "done")
 
 
+class FailedContextOnPocl(ProcessTest):
+    def test_what_comes_with_the_error_is_not_freed(self):
+        done = self.call(HERE / "falls_back", **self.real_driver("pocl"), **REPORTING)
+        self.assertEqual(done.stderr, "")
+        self.assertEqual(self.free_step()["outcome"], "done")
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -12,11 +12,12 @@ namespace {
 // What is sure of `a`, as letters: const, used, stored to, loaded first, by
 // global id, bounded. Then the parameters that must be above 0.
 std::string SureOf(const std::string& body, const char* type = "int") {
-  const std::vector<Usage> usages = UsagesIn(
-      std::string("#define pick(x, y) x\nkernel void k(global ") + type +
-          "* a, global int* b, int n) { int i = get_global_id(0); " + body +
-          "}",
-      "k");
+  const std::vector<Usage> usages =
+      UsagesIn(std::string("#define pick(x, y) x\nkernel void k(global ") +
+               type +
+               "* a, global int* b, int n) { int i = get_global_id(0); " +
+               body + "}")
+          .at("k");
   const Usage& a = usages.at(0);
   std::string text;
   for (const auto& [holds, letter] :
@@ -50,12 +51,14 @@ TEST(KernelSource, IsSureOfNothingThatMayNotHappen) {
         "if (n) a = b; a[i] = 1;", "b[i] = n ? a[i] : 0;",
         "b[i] = pick(7, a[i]);", "b[i] = ADD(7, a[i]);",
         "for (int j = b[0]; j < n; ++j) a[j] = 1;", "while (b[0]--) a[i] = 1;",
-        "\n#if X\na[i] = 1;\n#endif\n", "switch (n) { case 1: a[i] = 1; }"}) {
+        "\n#if X\na[i] = 1;\n#endif\n", "{ int a[2]; a[0] = 1; }",
+        "switch (n) { case 1: a[i] = 1; }"}) {
     EXPECT_EQ(SureOf(body), "") << body;
   }
   EXPECT_EQ(SureOf("i %= 4; a[i] = 1;"), "us");
   EXPECT_EQ(SureOf("uchar j = get_global_id(0); a[j] = 1;"), "us");
   EXPECT_EQ(SureOf("((global int*)a)[i] = 1;", "const int"), "");
+  EXPECT_EQ(SureOf("*(global int*)(a + i) = 1;", "const int"), "");
 }
 
 TEST(KernelSource, TakesAnyPartOfASource) {
@@ -63,9 +66,9 @@ TEST(KernelSource, TakesAnyPartOfASource) {
       "kernel void k(global int* a, int n) { int i = get_global_id(0);"
       "if (i >= n) { return; } else for (int j = 0; j < n; ++j) *a = '\\''; }";
   for (std::size_t size = 0; size <= source.size(); ++size) {
-    EXPECT_LE(UsagesIn(source.substr(0, size), "k").size(), 2U);
+    EXPECT_LE(UsagesIn(source.substr(0, size))["k"].size(), 2U);
   }
-  EXPECT_TRUE(UsagesIn(source + source, "k").empty());
+  EXPECT_TRUE(UsagesIn(source + source).at("k").empty());
   EXPECT_EQ(SureOf(std::string(1000, '{') + "a[i] = 1;"), "");
 }
 

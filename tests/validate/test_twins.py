@@ -69,7 +69,7 @@ class Case(Test):
                 if bare.returncode == UNSUPPORTED and name != "pocl":
                     continue
                 self.assertEqual(bare.returncode, 0, bare.stdout)
-                done, report = self.validate(twin.name, "legal", driver)
+                done, report = self.validate(twin.name, "legal", driver, CLGUARD_MODE="strict")
                 self.assertEqual(done.stdout, bare.stdout)
                 self.assertEqual(report["findings"] + report["notices"], [], done.stderr)
                 if twin.name not in unnamed:

@@ -484,6 +484,16 @@ static void ArgumentTooWide(void) {
   LaunchOver(one, kernel, 1, NULL);  // @other
 }
 
+// uninitialised-read: of kernel "twice" reads
+static void ProgramReleasedEarly(void) {
+  cl_kernel kernel = Kernel("twice", NULL, NULL);
+  OK(clReleaseProgram(program));
+  const cl_mem buffers[] = {faulty ? Blank(0) : Buffer(), Buffer()};
+  for (cl_uint i = 0; i < 2; ++i)
+    OK(clSetKernelArg(kernel, i, sizeof *buffers, &buffers[i]));
+  Launch(one, kernel, NULL);  // @fault
+}
+
 // failed-call notice: CL_INVALID_ARG_SIZE
 static void ArgumentSetAgain(void) {
   cl_kernel kernel = Kernel("poke", Buffer(), NULL);
@@ -758,6 +768,7 @@ static const struct {
     CASE(SumIntoAFreshBuffer),
     CASE(MapOfNothing),
     CASE(ArgumentTooWide),
+    CASE(ProgramReleasedEarly),
     CASE(ArgumentSetAgain),
     CASE(LocalWithAValue),
     CASE(ArgumentUnset),
