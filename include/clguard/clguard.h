@@ -67,9 +67,14 @@ CLGUARD_API int clguard_enable(void);
 CLGUARD_API int clguard_is_active(void);
 
 /* Sets a setting by its name without the prefix, such as ("timeout", "5s").
- * It replaces the value from the environment. "mode", "hooks" and
- * "host_memory" return CLGUARD_TOO_LATE once the layer is active. */
+ * It replaces the value from the environment. "mode", "hooks", "host_memory"
+ * and "late_calls" return CLGUARD_TOO_LATE once the layer is active. */
 CLGUARD_API int clguard_set_option(const char* name, const char* value);
+
+/* Turns on the checks of `clguard test`, but for settings that the environment
+ * gives. Call it before clguard_enable(). Later it sets those that can still
+ * change, and returns CLGUARD_TOO_LATE if that is not all. */
+CLGUARD_API int clguard_use_test_settings(void);
 
 /* Waits, for at most the time budget, until all enqueued commands, builds and
  * callbacks have finished, except those that an unset user event holds back.
@@ -105,6 +110,28 @@ typedef void (*clguard_finding_callback)(const char* kind, const char* message,
  * to exit, when the program's log may be gone. */
 CLGUARD_API void clguard_set_finding_callback(clguard_finding_callback callback,
                                               void* user_data);
+
+/* Opens a scope, such as one test, and returns its number. Negative: one of the
+ * results. A finding, a new object, a retain or a mapping, on any thread,
+ * belongs to the newest scope that is open at the time. Scopes may end in any
+ * order.
+ *
+ *   int64_t scope = clguard_scope_begin();
+ *   run_one_test();
+ *   int failed = clguard_scope_end(scope, print_finding, NULL) != 0;
+ */
+CLGUARD_API int64_t clguard_scope_begin(void);
+
+/* Ends a scope. Calls `callback`, unless it is null, for each distinct finding
+ * of the scope's, and with the kind "leak" for what the scope has left alive.
+ * Returns how many calls that is. Negative: one of the results.
+ *
+ * Notices and suppressed findings are left out. What is left alive is not
+ * logged or counted, and no other scope answers for it. If there is any while a
+ * callback is pending, this first does what clguard_drain() does. */
+CLGUARD_API int64_t clguard_scope_end(int64_t scope,
+                                      clguard_finding_callback callback,
+                                      void* user_data);
 
 #ifdef __cplusplus
 }

@@ -11,13 +11,16 @@
 #include "clguard/clguard.h"
 #include "layer/entry/routes.h"
 #include "layer/entry/startup.h"
+#include "layer/entry/test_settings.h"
 #include "layer/objects/census.h"
+#include "layer/objects/scopes.h"
 #include "layer/platform/os/process.h"
 #include "layer/platform/os/threads.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/on_request.h"
+#include "layer/timeline/callbacks.h"
 
 namespace clguard {
 namespace {
@@ -141,13 +144,25 @@ int SetOption(const char* name, const char* value) {
   if (Settings wanted = now;
       (IsGuarding() || WhyPassive()) && !wanted.Set(name, value) &&
       (wanted.mode != now.mode || wanted.hooks != now.hooks ||
-       wanted.host_memory != now.host_memory)) {
+       wanted.host_memory != now.host_memory ||
+       wanted.late_calls != now.late_calls)) {
     return Fail(
         CLGUARD_TOO_LATE,
         absl::StrFormat("%s cannot change once OpenCL has started", name));
   }
   const auto fault = ChangeSetting(name, value);
   return fault ? Fail(CLGUARD_INVALID_ARGUMENT, *fault) : CLGUARD_OK;
+}
+
+int UseTestSettings() {
+  int result = CLGUARD_OK;
+  for (const auto& [name, value] : entry::kTestSettings) {
+    const std::string variable = std::string(kSettingPrefix) + name;
+    if (platform::GetVariable(variable).value_or("").empty()) {
+      result = std::min(result, SetOption(name, value));
+    }
+  }
+  return result;
 }
 
 template <const char* (*kAction)()>
@@ -197,6 +212,30 @@ std::int64_t CopyReport(char* buffer, size_t size) {
                        report::RenderReport().c_str());
 }
 
+std::int64_t BeginScope() {
+  entry::StartIfPending();
+  return IsGuarding() ? objects::BeginScope() : Inactive();
+}
+
+std::int64_t EndScope(std::int64_t scope, clguard_finding_callback callback,
+                      void* user_data) {
+  if (!IsGuarding()) return Inactive();
+  // A callback may be about to release them: clFinish does not wait for it.
+  if (!timeline::AllCallbacks().empty() && objects::ScopeHasReferences(scope)) {
+    shutdown::DrainNow();
+  }
+  const auto findings = objects::EndScope(scope);
+  if (!findings) {
+    return Fail(CLGUARD_INVALID_ARGUMENT, "that scope is not open");
+  }
+  for (const objects::ScopeFinding& finding : *findings) {
+    if (callback == nullptr) break;
+    callback(report::Info(finding.kind).name.data(), finding.message.c_str(),
+             user_data);
+  }
+  return std::ssize(*findings);
+}
+
 }  // namespace
 }  // namespace clguard
 
@@ -217,6 +256,10 @@ int clguard_set_option(const char* name, const char* value) {
   return Dispatch(__func__, clguard::SetOption, name, value);
 }
 
+int clguard_use_test_settings() {
+  return Dispatch(__func__, clguard::UseTestSettings);
+}
+
 int clguard_drain() {
   return Dispatch(__func__, clguard::Finish<clguard::shutdown::DrainNow>);
 }
@@ -235,6 +278,15 @@ int64_t clguard_finding_count(const char* kind) {
 
 int64_t clguard_report(char* buffer, size_t size) {
   return Dispatch(__func__, clguard::CopyReport, buffer, size);
+}
+
+int64_t clguard_scope_begin() {
+  return Dispatch(__func__, clguard::BeginScope);
+}
+
+int64_t clguard_scope_end(int64_t scope, clguard_finding_callback callback,
+                          void* user_data) {
+  return Dispatch(__func__, clguard::EndScope, scope, callback, user_data);
 }
 
 void clguard_set_finding_callback(clguard_finding_callback callback,

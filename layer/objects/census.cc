@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -45,9 +46,8 @@ std::string Amount(Type type, std::uint64_t count, std::uint64_t bytes) {
 
 // One measure of a site. Releases are not followed, so `bound` is only an upper
 // bound, and the table is counted when that says that a mark may be near.
-template <std::uint64_t kFirstMark>
 struct Gauge {
-  std::uint64_t Mark() const { return std::max(kFirstMark, 2 * told); }
+  std::uint64_t Mark() const { return std::max(first_mark, 2 * told); }
 
   bool Add(std::uint64_t amount) {
     bound += amount;
@@ -63,18 +63,43 @@ struct Gauge {
     return true;
   }
 
+  std::uint64_t first_mark;
   std::uint64_t bound = 0, counted = 0, told = 0;
 };
 
+// Drivers have room for only a few hundred of these, wherever they were made.
+bool IsScarce(Type type) {
+  return type == Type::kQueue || type == Type::kContext;
+}
+
 struct Growth {
-  Gauge<8192> objects;
-  Gauge<std::uint64_t{256} << 20> bytes;
+  Gauge objects;
+  Gauge bytes{std::uint64_t{256} << 20};
 };
 
-Growth& GrowthAt(report::StackId site)
+Growth& GrowthOf(Type type, report::StackId site)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::sites) {
-  static auto* const sites = new std::map<report::StackId, Growth>;
-  return (*sites)[site];
+  static auto* const growths =
+      new std::map<std::pair<Type, report::StackId>, Growth>;
+  const bool scarce = IsScarce(type);
+  return growths
+      ->try_emplace({type, scarce ? report::kNoStack : site},
+                    Growth{{scarce ? 128U : 8192U}})
+      .first->second;
+}
+
+// An unrolled loop has several stacks that read the same.
+std::vector<report::StackId> DistinctStacks(
+    const std::set<report::StackId>& stacks, std::size_t most) {
+  std::vector<report::StackId> distinct;
+  std::set<std::string> texts;
+  for (const report::StackId stack : stacks) {
+    if (distinct.size() == most) break;
+    if (texts.insert(report::FormatStack("", report::Resolve(stack))).second) {
+      distinct.push_back(stack);
+    }
+  }
+  return distinct;
 }
 
 }  // namespace
@@ -112,87 +137,123 @@ std::vector<report::Summary::Site> LargestSites() {
 }
 
 void WatchGrowth(const Record& record, report::StackId made) {
+  const Type type = record.type();
   std::uint64_t count = 1;
   std::uint64_t bytes = DriverBytes(record);
   {
     const platform::Guard guard(locks::sites);
-    Growth& growth = GrowthAt(made);
+    Growth& growth = GrowthOf(type, made);
     const bool many = growth.objects.Add(count);
     if (!growth.bytes.Add(bytes) && !many) return;
   }
+  std::map<report::StackId, std::uint64_t> sites = {{made, 1}};
   ForEachRecord([&](const Record& other) {
-    if (other.Load().count != 0 && other.made() == made &&
-        other.type() == record.type()) {
+    if (other.Load().count != 0 && other.type() == type &&
+        (other.made() == made || IsScarce(type))) {
       ++count;
+      ++sites[other.made()];
       bytes += DriverBytes(other);
     }
   });
   {
     const platform::Guard guard(locks::sites);
-    Growth& growth = GrowthAt(made);
+    Growth& growth = GrowthOf(type, made);
     const bool many = growth.objects.Set(count);
     // One large buffer is not growth.
     if ((!growth.bytes.Set(bytes) && !many) || count == 1) return;
   }
+  const auto [site, share] = *std::ranges::max_element(
+      sites, {}, [](const auto& each) { return each.second; });
   const std::string what =
-      Amount(record.type(), count, bytes) + " from one site are live";
+      Amount(type, count, bytes) +
+      (share == count
+           ? " from one site are live"
+           : absl::StrFormat(" are live, up to %d from one site", share));
   report::Report({.kind = report::FindingKind::kGrowth,
                   .call = "running",
-                  .object = Info(record.type()).name,
+                  .object = Info(type).name,
                   .what = what,
                   .action = "will say so again if that doubles",
-                  .made = made,
+                  .made = site,
                   .blames_caller = false,
                   .notice = true,
                   .count = count,
                   .bytes = bytes});
 }
 
-void ReportLeaks() {
+std::vector<Leftover> Leftovers() {
+  std::vector<Leftover> leftovers;
+  ForEachRecord([&](Record& record) {
+    const WeakRef object(record);
+    const std::uint32_t count = record.Load().count;
+    if (count != 0 && record.type() != Type::kRootDevice) {
+      leftovers.push_back({object, record.type(), record.made(), count});
+    }
+  });
+  for (const auto& [made, count] : MappingsNeverUnmapped()) {
+    leftovers.push_back({{}, Type::kMapping, made, count});
+  }
+  return leftovers;
+}
+
+void ForEachLeak(std::span<const Leftover> leftovers, std::string_view call,
+                 std::string_view action,
+                 absl::FunctionRef<void(const report::Finding&)> visit) {
   constexpr std::size_t kMostListed = 8;
   struct Total {
     std::uint64_t count = 0;
     std::uint64_t bytes = 0;
     std::set<std::string> names;
-    std::vector<report::StackId> retains;
+    std::set<report::StackId> retains;
   };
-  std::map<std::pair<Type, report::StackId>, Total> totals;
-  ForEachLive([&](Type type, report::StackId made, Record& record) {
-    Total& total = totals[{type, made}];
+  std::map<std::tuple<Type, report::StackId, bool>, Total> totals;
+  for (const Leftover& leftover : leftovers) {
+    if (leftover.type == Type::kMapping) {
+      totals[{leftover.type, leftover.made, false}].count += leftover.count;
+      continue;
+    }
+    const Hold object(leftover.object);
+    if (!object) continue;
+    Total& total =
+        totals[{leftover.type, leftover.made, leftover.only_retained}];
     ++total.count;
-    if (type == Type::kMapping) return;
-    if (const Hold hold(&record); hold) total.bytes += Bytes(record);
-    if (const std::string name = KernelName(record);
+    total.bytes += Bytes(*object);
+    if (const std::string name = KernelName(*object);
         !name.empty() && total.names.size() < kMostListed) {
       total.names.insert('"' + name + '"');
     }
-    for (const report::StackId retain : UnmatchedRetains(record)) {
-      if (total.retains.size() < kMostListed &&
-          std::ranges::count(total.retains, retain) == 0) {
-        total.retains.push_back(retain);
-      }
+    for (const report::StackId retain : UnmatchedRetains(*object)) {
+      total.retains.insert(retain);
     }
-  });
+  }
   for (const auto& [place, total] : totals) {
+    const auto [type, made, only_retained] = place;
     // A driver that is a client of another may leave its own to the OS.
-    if (platform::IsDriverCode(report::CallSite(place.second).address))
-      continue;
-    std::string what = Amount(place.first, total.count, total.bytes);
+    if (platform::IsDriverCode(report::CallSite(made).address)) continue;
+    std::string what = Amount(type, total.count, total.bytes);
     if (!total.names.empty()) {
       what += " (" + absl::StrJoin(total.names, ", ") + ")";
     }
-    what += " never released";
-    report::Report({.kind = report::FindingKind::kLeak,
-                    .call = "exit",
-                    .object = Info(place.first).name,
-                    .what = what,
-                    .action = "counted at exit",
-                    .made = place.second,
-                    .retained = total.retains,
-                    .blames_caller = false,
-                    .count = total.count,
-                    .bytes = total.bytes});
+    if (only_retained) what += " retained and";
+    what += type == Type::kMapping ? " never unmapped" : " never released";
+    const auto retains = DistinctStacks(total.retains, kMostListed);
+    visit({.kind = report::FindingKind::kLeak,
+           .call = call,
+           .object = Info(type).name,
+           .what = what,
+           .action = action,
+           .made = made,
+           .retained = retains,
+           .blames_caller = false,
+           .count = total.count,
+           .bytes = total.bytes});
   }
+}
+
+void ReportLeaks() {
+  ForEachLeak(Leftovers(), "exit", "counted at exit", report::Report);
+  // The objects are freed next, so they are not counted again either.
+  ForgiveMappings();
 }
 
 }  // namespace clguard::objects

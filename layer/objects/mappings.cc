@@ -15,12 +15,16 @@ struct Open {
   // By the memory object's record and generation, and the pointer.
   using Key = std::tuple<const Record*, std::uint32_t, const void*>;
   std::multimap<Key, Mapping> mappings;
+  // Those that went with their memory objects, by stack.
+  std::map<report::StackId, std::uint64_t> lost;
   std::size_t next_purge = 0;
 
   void Purge() {
-    std::erase_if(mappings, [](const auto& entry) {
+    std::erase_if(mappings, [&](const auto& entry) {
       const Record* mem = entry.second.mem.get();
-      return mem == nullptr || mem->Load().life > Life::kReleased;
+      if (mem != nullptr && mem->Load().life <= Life::kReleased) return false;
+      if (!entry.second.is_forgiven) ++lost[entry.second.made];
+      return true;
     });
     next_purge = mappings.size() * 2 + 64;
   }
@@ -84,6 +88,21 @@ std::vector<Mapping> OpenMappings() {
     mappings.push_back(entry.second);
   }
   return mappings;
+}
+
+std::map<report::StackId, std::uint64_t> MappingsNeverUnmapped() {
+  const Guard guard(locks::mappings);
+  std::map<report::StackId, std::uint64_t> counts = Mappings().lost;
+  for (const auto& [key, mapping] : Mappings().mappings) {
+    if (!mapping.is_forgiven) ++counts[mapping.made];
+  }
+  return counts;
+}
+
+void ForgiveMappings() {
+  const Guard guard(locks::mappings);
+  Mappings().lost.clear();
+  for (auto& entry : Mappings().mappings) entry.second.is_forgiven = true;
 }
 
 }  // namespace clguard::objects

@@ -4,6 +4,8 @@
 #ifndef CLGUARD_LAYER_OBJECTS_MAPPINGS_H_
 #define CLGUARD_LAYER_OBJECTS_MAPPINGS_H_
 
+#include <cstdint>
+#include <map>
 #include <vector>
 
 #include "layer/objects/record.h"
@@ -16,6 +18,7 @@ struct Mapping {
   WeakRef queue;
   cl_device_id device;
   report::StackId made;
+  bool is_forgiven = false;
 };
 
 // Two maps may give the same pointer, and each needs its own unmap.
@@ -28,6 +31,12 @@ bool IsMapped(const Record& mem);
 
 // Those whose memory object still exists.
 std::vector<Mapping> OpenMappings();
+
+// How many each stack has made and not unmapped, whether or not their memory
+// objects are left. Both throw std::bad_alloc.
+std::map<report::StackId, std::uint64_t> MappingsNeverUnmapped();
+// Leaves those so far out of that count.
+void ForgiveMappings();
 
 }  // namespace clguard::objects
 

@@ -9,6 +9,7 @@
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/fork.h"
+#include "layer/shutdown/late_calls.h"
 #include "layer/timeline/host_uses.h"
 
 namespace clguard::shutdown {
@@ -54,7 +55,7 @@ void GiveBack(ThreadState& thread) {
   thread.callbacks = 0;
   thread.waits_for.Set({});
   thread.timed_call = nullptr;
-  thread.drivers_own = thread.exiting = false;
+  thread.drivers_own = thread.exiting = thread.at_gate = false;
   thread.taken = false;
 }
 
@@ -96,7 +97,8 @@ bool ExitIsWaiting() {
 // destroyed, which without the layer it might never have reached: Python's
 // daemon threads abort there. So it waits on, unless a destructor may be
 // joining it.
-void WaitOutDrain() {
+void WaitOutDrain(ThreadState& thread) {
+  thread.at_gate = true;
   platform::WaitUntil(Clock::time_point::max(), [] {
     return CurrentPhase() != Phase::kDraining || drain_needs_help;
   });
@@ -105,6 +107,7 @@ void WaitOutDrain() {
       return CurrentPhase() != Phase::kOutliving || ExitIsWaiting();
     });
   });
+  thread.at_gate = false;
 }
 
 // An error would send the thread into code whose statics are gone. The process
@@ -145,10 +148,11 @@ Verdict Admit(ThreadState& thread, const char* call, CallClass call_class) {
   const bool outermost = thread.depth == 1;
   while (CurrentPhase() == Phase::kDraining && outermost && MayBeHeld(thread)) {
     thread.depth = 0;
-    WaitOutDrain();
+    WaitOutDrain(thread);
     thread.depth = 1;
     if (drain_needs_help) break;
   }
+  if (outermost && ExitHasBegun()) CheckLateCall(call);
   const bool counts = call_class == CallClass::kCount;
   switch (CurrentPhase()) {
     case Phase::kRunning:
@@ -189,7 +193,7 @@ void Dismiss(ThreadState& thread) {
   if (thread.depth != 0) return;
   thread.timed_call = nullptr;
   if (!MayBeHeld(thread)) return;
-  if (CurrentPhase() == Phase::kDraining) WaitOutDrain();
+  if (CurrentPhase() == Phase::kDraining) WaitOutDrain(thread);
   if (CurrentPhase() == Phase::kClosed) Park(thread);
 }
 

@@ -49,6 +49,7 @@ struct alignas(64) ThreadState {
   // It has run a callback outside any call.
   std::atomic<bool> drivers_own = false;
   std::atomic<bool> exiting = false;
+  std::atomic<bool> at_gate = false;  // Waiting there, before or after a call.
   std::atomic<platform::ThreadId> id = 0;
   // The call that it has been in since then, if that began during exit or
   // calls are timed.

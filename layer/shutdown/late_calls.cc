@@ -1,14 +1,18 @@
 #include "layer/shutdown/late_calls.h"
 
 #include <algorithm>
+#include <string_view>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "layer/platform/exit/driver_end.h"
+#include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/exit/other_threads.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/budget.h"
 #include "layer/shutdown/drain.h"
+#include "layer/shutdown/fork.h"
 #include "layer/shutdown/gate.h"
 #include "layer/shutdown/user_events.h"
 #include "layer/timeline/events.h"
@@ -17,6 +21,7 @@ namespace clguard::shutdown {
 
 using objects::Hold;
 using platform::Clock;
+using platform::DriverEnd;
 
 namespace {
 
@@ -100,7 +105,63 @@ void LookAtCalls(Clock::time_point began_before) {
   });
 }
 
+void ReportLateCall(const char* call, std::string_view what) {
+  // Observe mode holds nothing back, and its gate reports what really happens.
+  if (!objects::MayAct() || !RecordsAreSound()) return;
+  report::IgnoringOom([&] {
+    // A driver that is a client of another, or a layer, ends in its own order.
+    if (platform::IsDriverCode(
+            report::CallSite(report::CaptureStack()).address)) {
+      return;
+    }
+    report::Report({.kind = report::FindingKind::kLateCall,
+                    .call = call,
+                    .what = what,
+                    .action = platform::HoldsAnythingBack()
+                                  ? "held those back"
+                                  : "could not hold those back"});
+  });
+}
+
 }  // namespace
+
+void CheckLateCall(const char* call) {
+  const std::string_view name = call;
+  if (name == "clBuildProgram" || name == "clCompileProgram" ||
+      name == "clLinkProgram") {
+    CheckLateCompile(call);
+  }
+  // A dlclose passes the gate too.
+  if (platform::driver_end == DriverEnd::kBegun && name.starts_with("cl")) {
+    ReportLateCall(call,
+                   "without the layer, the driver's exit handlers would have "
+                   "run before this call");
+  }
+}
+
+void CheckLateCompile(const char* call) {
+  if (platform::driver_end != DriverEnd::kLazyParts) return;
+  ReportLateCall(call,
+                 "without the layer, the exit handlers of the driver's "
+                 "compiler would have run before this call, which needs it");
+}
+
+void CheckThreadsAtEnd() {
+  if (!platform::follows_driver_end || platform::AnyDriverIsClient()) return;
+  if (!AnyOtherThread([](const ThreadState& thread) {
+        return !thread.exiting && !thread.drivers_own &&
+               (thread.at_gate || (thread.depth != 0 && !IsHeldBack(thread)));
+      })) {
+    return;
+  }
+  report::Report({.kind = report::FindingKind::kLateCall,
+                  .call = "exit",
+                  .what = "another thread was still calling OpenCL when the "
+                          "program ended, and without the layer the driver "
+                          "would have been destroyed under it",
+                  .action = "kept that thread from making further calls",
+                  .blames_caller = false});
+}
 
 void WatchLateCalls() {
   if (watching.exchange(true)) return;

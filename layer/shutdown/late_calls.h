@@ -1,6 +1,9 @@
 // Watches the calls that the program makes while it is exiting. One that
 // outlasts a budget is named. One that waits for a user event is broken off,
 // but only when no thread of the program is left to set that.
+//
+// With CLGUARD_LATE_CALLS, one that would have met a half destroyed driver
+// without the layer is a finding.
 
 #ifndef CLGUARD_LAYER_SHUTDOWN_LATE_CALLS_H_
 #define CLGUARD_LAYER_SHUTDOWN_LATE_CALLS_H_
@@ -12,6 +15,13 @@ namespace clguard::shutdown {
 
 // Starts the watching thread, the first time.
 void WatchLateCalls();
+
+// Any call of the program's during exit.
+[[gnu::cold]] void CheckLateCall(const char* call);
+// A call that needs the driver's compiler, at any time.
+void CheckLateCompile(const char* call);
+// After the program's last destructor: a thread that nobody has stopped.
+void CheckThreadsAtEnd();
 
 // Spans a call that waits for a point. For as long as a user event holds that
 // back, the drain does not wait for the call.

@@ -15,10 +15,10 @@
 
 static cl_context context;
 static cl_command_queue queue;
+static cl_device_id device;
 
 static void start(void) {
   cl_platform_id platform;
-  cl_device_id device;
   if (clGetPlatformIDs(1, &platform, NULL) != CL_SUCCESS) exit(3);
   clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL);
   context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
@@ -97,6 +97,35 @@ OWN_FRAME void sites(int count) {
   for (int i = 0; i < count; ++i) branch(dead, i, 14);
 }
 
+#define TWICE(statement) statement, statement
+
+OWN_FRAME void unrolled(void) {
+  cl_mem buffer = make(64);
+  TWICE(clRetainMemObject(buffer));
+}
+
+/* Each has a stack of its own. */
+OWN_FRAME void queue_at(int number, int depth) {
+  if (depth == 0) {
+    clCreateCommandQueue(context, device, 0, NULL);
+  } else if (number % 2 == 0) {
+    queue_at(number / 2, depth - 1);
+  } else {
+    queue_at((number - 1) / 2, depth - 1);
+  }
+}
+
+OWN_FRAME void mapped(int count, int unmap) {
+  for (int i = 0; i < count; ++i) {
+    cl_mem buffer = make(64);
+    void* pointer = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0,
+                                       64, 0, NULL, NULL, NULL);
+    if (unmap) clEnqueueUnmapMemObject(queue, buffer, pointer, 0, NULL, NULL);
+    clFinish(queue);
+    clReleaseMemObject(buffer);
+  }
+}
+
 static void migrate(void) {
   cl_mem buffer = make(64);
   clEnqueueMigrateMemObjects(queue, 1, &buffer, 0, 0, NULL, NULL);
@@ -132,6 +161,11 @@ int main(int argc, char** argv) {
     if (!strcmp(step, "events")) events(number, 0);
     if (!strcmp(step, "released-events")) events(number, 1);
     for (int n = 0; !strcmp(step, "buffers") && n < number; ++n) make(64 << 20);
+    for (int n = 0; !strcmp(step, "queues") && n < number; ++n) queue_at(n, 9);
+    for (int n = 0; !strcmp(step, "starts") && n < number; ++n) start();
+    if (!strcmp(step, "unrolled")) unrolled();
+    if (!strcmp(step, "mapped")) mapped(number, 0);
+    if (!strcmp(step, "unmapped")) mapped(number, 1);
     if (!strcmp(step, "sites")) sites(number);
     if (!strcmp(step, "print")) puts("result 42");
     if (!strcmp(step, "pause")) pause();

@@ -12,7 +12,7 @@ import time
 import unittest
 from pathlib import Path
 
-from tests.support.harness import BUILD, SOURCE, Test, environment
+from tests.support.harness import BUILD, CC, SOURCE, Test, environment
 
 CLGUARD = BUILD / "bin/clguard"
 LAYER = next(BUILD.glob("lib*/**/libclguard.so"))
@@ -105,6 +105,35 @@ class Lines(Case):
             "artifactLocation": {"uri": "tests/findings/faults.c", "uriBaseId": "SRCROOT"},
             "region": {"startLine": mark("inlined")[1]}})
 
+    @needs_lines
+    def test_sarif_has_no_two_equal_stacks(self):
+        self.guard("--leaks --sarif s", FAULTS, "start", "unrolled")
+        (result,) = self.read("s")["runs"][0]["results"]
+        self.assertEqual([stack["message"]["text"] for stack in result["stacks"]],
+                         ["made", "retained and not released"])
+
+    @needs_lines
+    def test_fingerprints_tell_findings_apart_and_outlast_a_move_of_the_code(self):
+        prints = []
+        for blank_lines in (0, 3):
+            text = "\n" * blank_lines + (HERE / "faults.c").read_text()
+            # Three bugs, of which two read the same.
+            bug = "  wrapper(buffer); /* @second-bug */\n"
+            (self.folder / "app.c").write_text(text.replace(bug, bug * 2))
+            self.call(CC, "-g", "-w", "app.c", "-lOpenCL", "-o", f"app{blank_lines}")
+            self.guard("--sarif s", f"./app{blank_lines}", *FAULTY[1:])
+            prints.append([result["partialFingerprints"]["clguardFinding/v1"]
+                           for result in self.read("s")["runs"][0]["results"]])
+        self.assertEqual(prints[0], prints[1])
+        self.assertEqual(len(set(prints[0])), 3)
+
+    def test_a_mapping_is_a_leak_although_its_buffer_was_released(self):
+        for driver in ({}, self.real_driver("rusticl")):
+            (leak,) = self.guard("--leaks", FAULTS, "start", "mapped", 300, "unmapped", 300,
+                                 **driver)["findings"]
+            self.assertEqual((leak["kind"], leak["object"], leak["count"]), ("leak", "mapping", 300))
+            self.assertIn("300 mappings never unmapped", self.said)
+
 
 class Scripts(Case):
     APP = HERE / "app.py"
@@ -165,6 +194,13 @@ class Growth(Case):
                          [("growth", 16384)])
         self.assertFalse(report["complete"])
         self.assertIn("ended by SIGTERM and ran no exit handlers", self.said)
+
+    def test_queues_and_contexts_have_a_low_mark_wherever_they_were_made(self):
+        self.guard("--leaks", FAULTS, "starts", 200, "_exit")
+        self.assertIn("128 contexts from one site are live", self.said)
+        self.guard("--leaks", FAULTS, "start", "queues", 200, "_exit")
+        self.assertIn("128 queues are live, up to 1 from one site", self.said)
+        self.assertEqual(self.guard("--leaks", FAULTS, "starts", 100, "_exit")["notices"], [])
 
     def test_bytes_have_a_mark_too(self):
         self.guard("--leaks", FAULTS, "start", "buffers", 4, "_exit")

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "layer/entry/test_settings.h"
 #include "layer/settings.h"
 #include "layer/tools/cli/check_commands.h"
 #include "layer/tools/cli/doctor.h"
@@ -18,12 +19,24 @@
 namespace clguard::tools {
 namespace {
 
-constexpr int kUsageError = 2;
+std::string FlagOf(std::string_view setting) {
+  std::string flag = "--" + absl::AsciiStrToLower(std::string(setting));
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+std::string TestDefaults() {
+  std::string text =
+      "Here the defaults are:\n  --require-layer --error-exitcode=9\n ";
+  for (const auto& [name, value] : entry::kTestSettings) {
+    text += " " + FlagOf(name) + "=" + value;
+  }
+  return text;
+}
 
 void AddSettingOption(CLI::App& command, const SettingInfo& setting,
                       RunOptions& options) {
-  std::string flag = "--" + absl::AsciiStrToLower(std::string(setting.name));
-  std::ranges::replace(flag, '_', '-');
+  const std::string flag = FlagOf(setting.name);
   const auto store = [&setting, &options](const CLI::results_t& values) {
     if (const auto fault = Settings().Set(setting.name, values.back())) {
       throw CLI::ValidationError(*fault);
@@ -49,10 +62,8 @@ void AddSettingOption(CLI::App& command, const SettingInfo& setting,
 }
 
 // `verbatim` is the command line from the first "--" on.
-void AddRunCommand(CLI::App& app, RunOptions& options,
+void AddRunOptions(CLI::App* command, RunOptions& options,
                    const std::vector<std::string>& verbatim) {
-  CLI::App* command = app.add_subcommand(
-      "run", "Run a program under the layer: run [OPTIONS] -- PROGRAM [ARGS]");
   command->prefix_command();
   for (const SettingInfo& setting : kSettingList) {
     AddSettingOption(*command, setting, options);
@@ -83,12 +94,14 @@ void AddRunCommand(CLI::App& app, RunOptions& options,
   command->callback([command, &options, &verbatim] {
     std::vector<std::string>& words = options.command = command->remaining();
     if (!words.empty() && words.front().starts_with('-')) {
-      throw CLI::ValidationError(words.front() + " is not an option of run");
+      throw CLI::ValidationError(words.front() + " is not an option of " +
+                                 command->get_name());
     }
     const bool skip_dashes = words.empty() && !verbatim.empty();
     words.insert(words.end(), verbatim.begin() + (skip_dashes ? 1 : 0),
                  verbatim.end());
     if (words.empty()) throw CLI::RequiredError("A program to run");
+    if (command->get_name() == "test") Test(options);
     Run(options);
   });
 }
@@ -120,15 +133,28 @@ int Main(int argc, char** argv) {
 
   // CLI11 would rewrite some of a program's arguments, such as "[a,b]".
   char** const end = argv + argc;
-  const bool is_run = argc > 1 && argv[1] == std::string_view("run");
+  const bool is_run = argc > 1 && (argv[1] == std::string_view("run") ||
+                                   argv[1] == std::string_view("test"));
   char** const dashes =
       is_run ? std::find(argv, end, std::string_view("--")) : end;
   const std::vector<std::string> verbatim(dashes, end);
 
   int exit_status = 0;
   RunOptions run_options;
+  RunOptions test_options;
+  test_options.tree.require_layer = true;
   std::string doctor_argument;
-  AddRunCommand(app, run_options, verbatim);
+  AddRunOptions(
+      app.add_subcommand(
+          "run",
+          "Run a program under the layer: run [OPTIONS] -- PROGRAM [ARGS]"),
+      run_options, verbatim);
+  AddRunOptions(
+      app.add_subcommand(
+             "test",
+             "Run tests with every check on: test [OPTIONS] -- COMMAND [ARGS]")
+          ->footer(TestDefaults()),
+      test_options, verbatim);
   AddDoctorCommands(app, doctor_argument, exit_status);
   AddCheckCommands(app, exit_status);
   try {

@@ -6,8 +6,10 @@
 #include <system_error>
 #include <tuple>
 
+#include "layer/entry/test_settings.h"
 #include "layer/settings.h"
 #include "layer/tools/cli/recording.h"
+#include "layer/tools/cli/tree/summary.h"
 #include "layer/tools/host/host.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/host/process.h"
@@ -121,7 +123,31 @@ void Run(const RunOptions& options) {
     for (const std::string& message : recording->Conclude(outcome))
       Say(message);
   }
+  std::fputs(collector.summary().c_str(), stderr);
   ExitLike(verdict);
+}
+
+void Test(RunOptions options) {
+  Settings given;
+  for (const auto& [name, value] : options.settings) {
+    std::ignore = given.Set(name, value);
+  }
+  // The layer would warn that this does nothing.
+  if (given.mode == Mode::kObserve) {
+    options.settings.try_emplace("HOST_MEMORY", "off");
+  }
+  for (const auto& [name, value] : entry::kTestSettings) {
+    options.settings.try_emplace(name, value);
+  }
+  options.settings.try_emplace("ERROR_EXITCODE", "9");
+  options.tree.summarise = true;
+  try {
+    Run(options);
+  } catch (const std::exception& error) {
+    const Outcome failure{Outcome::Kind::kExited, kUsageError, "", "", {}};
+    std::fputs(tree::SummariseError(failure, error.what()).c_str(), stderr);
+    ExitLike(failure);
+  }
 }
 
 }  // namespace clguard::tools

@@ -1,4 +1,4 @@
-// `clguard run`: starts a program under the layer.
+// `clguard run` and `clguard test`: start a program under the layer.
 
 #ifndef CLGUARD_LAYER_TOOLS_CLI_RUN_H_
 #define CLGUARD_LAYER_TOOLS_CLI_RUN_H_
@@ -11,6 +11,9 @@
 #include "layer/tools/cli/tree/collector.h"
 
 namespace clguard::tools {
+
+// Also for any fault of clguard's own.
+inline constexpr int kUsageError = 2;
 
 struct RunOptions {
   tree::Options tree;
@@ -26,6 +29,10 @@ struct RunOptions {
 // Ends this process as the program ended. Throws std::runtime_error if it
 // cannot run the program as asked.
 [[noreturn]] void Run(const RunOptions& options);
+
+// Runs with every check that `options` do not set otherwise, and always ends
+// with a summary.
+[[noreturn]] void Test(RunOptions options);
 
 }  // namespace clguard::tools
 

@@ -12,12 +12,12 @@ from pathlib import Path
 Entry = tuple[str, bytes, int]  # The name in the wheel, the contents and the mode.
 
 
-def files_under(folder: Path, pattern: str) -> Iterator[Entry]:
+def files_under(folder: Path, pattern: str, place: str) -> Iterator[Entry]:
     """A wheel holds no links, so those become copies."""
     for file in sorted(folder.glob(pattern)):
         if file.is_file():
             mode = 0o755 if file.stat().st_mode & 0o100 else 0o644
-            yield f"clguard/{file.relative_to(folder).as_posix()}", file.read_bytes(), mode
+            yield f"{place}{file.relative_to(folder).as_posix()}", file.read_bytes(), mode
 
 
 def record_of(entries: list[Entry], own_name: str) -> bytes:
@@ -43,13 +43,16 @@ def main() -> None:
 
     tag = f"py3-none-{options.platform}"
     info = f"clguard-{options.version}.dist-info"
-    entries = [*files_under(Path(__file__).parent / "clguard", "*.py"),
-               *files_under(options.prefix, "**/*")]
+    entries = [*files_under(Path(__file__).parent, "clguard/*.py", ""),
+               *files_under(Path(__file__).parent, "pytest_clguard.py", ""),
+               *files_under(options.prefix, "**/*", "clguard/"),
+               ("clguard/py.typed", b"", 0o644)]
     for name, text in {
         "METADATA": f"Metadata-Version: 2.1\nName: clguard\nVersion: {options.version}\n"
                     f"Summary: {options.summary}\nRequires-Python: >=3.8\n",
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: clguard\nRoot-Is-Purelib: false\nTag: {tag}\n",
-        "entry_points.txt": "[console_scripts]\nclguard = clguard.__main__:main\n",
+        "entry_points.txt": "[console_scripts]\nclguard = clguard.__main__:main\n"
+                            "[pytest11]\nclguard = pytest_clguard\n",
     }.items():
         entries.append((f"{info}/{name}", text.encode(), 0o644))
     entries.append((f"{info}/RECORD", record_of(entries, f"{info}/RECORD"), 0o644))

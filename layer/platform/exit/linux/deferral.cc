@@ -11,8 +11,10 @@
 #include <utility>
 #include <vector>
 
+#include "layer/platform/exit/driver_end.h"
 #include "layer/platform/hooks/linux/opened_names.h"
 #include "layer/platform/hooks/linux/patch.h"
+#include "layer/platform/os/linux/fork_guard.h"
 #include "layer/platform/os/linux/libc.h"
 #include "layer/platform/os/threads.h"
 
@@ -89,13 +91,26 @@ HeldModule* HeldAt(const void* address) {
       [&](const HeldModule& each) { return each.Contains(address); });
 }
 
-bool Push(ExitList::Handler function, const ExitList::Entry& entry) {
+// Null if memory ran out.
+Handler* Push(ExitList::Handler function, const ExitList::Entry& entry) {
   auto* const handler = new (std::nothrow) Handler{function, entry};
-  if (handler == nullptr) return false;
+  if (handler == nullptr) return nullptr;
   handler->older = newest_handler;
   while (!newest_handler.compare_exchange_weak(handler->older, handler)) {
   }
-  return true;
+  return handler;
+}
+
+// Leaves a mark in glibc's list, to learn when the handler would have run.
+template <DriverEnd kReached>
+void MarkPlaceOf(Handler* handler) {
+  if (handler == nullptr || !follows_driver_end) return;
+  const ExitList::Handler mark = [](void* held, int /*status*/) {
+    // Its module may have been unloaded since.
+    if (!static_cast<Handler*>(held)->has_run) ReachDriverEnd(kReached);
+  };
+  reinterpret_cast<ExitList::RegisterFunction>(global_atexit)(mark, handler,
+                                                              nullptr);
 }
 
 bool ClosesStreams(const Handler& handler) {
@@ -132,7 +147,9 @@ void RunHandlersOf(const HeldModule& module) {
 struct AtExitHook {
   template <Next& /*kNext*/>
   static int Call(ExitList::Handler function, void* argument, void* module) {
-    return Push(function, {0, 0, argument, module}) ? 0 : -1;
+    Handler* const handler = Push(function, {0, 0, argument, module});
+    MarkPlaceOf<DriverEnd::kLazyParts>(handler);
+    return handler != nullptr ? 0 : -1;
   }
 };
 
@@ -166,6 +183,7 @@ void DisableConstructors() {
   if (module.turn != 0 || module.unloaded) return;
   if (turns != 0 || !InsideUnload()) {
     module.turn = ++turns;
+    if (module.tie == Tie::kOwn) ReachDriverEnd(DriverEnd::kBegun);
     // By now glibc has waited for any dlopen that was under way.
     if (module.turn == 1) DisableConstructors();
     return;
@@ -270,7 +288,9 @@ Deferral PatchImages(std::span<const ElfImage> images,
   return {"a driver's tables could not be made writable"};
 }
 
-void TakeHandlers() {
+// Returns the newest handler that it took from a driver's own module, if
+// the drivers' end is followed.
+Handler* TakeHandlers() {
   struct DriverEntries final : ExitList::Taker {
     bool Offer(const ExitList::Entry& entry) override {
       // Entries come in runs of thousands from one module.
@@ -286,8 +306,14 @@ void TakeHandlers() {
   } taker;
   const Guard guard(locks::patches);
   exit_list->Take(taker);
-  std::for_each(taker.taken.rbegin(), taker.taken.rend(),
-                [](const auto& entry) { Push(nullptr, entry); });
+  Handler* own = nullptr;
+  std::for_each(taker.taken.rbegin(), taker.taken.rend(), [&](auto& entry) {
+    Handler* const handler = Push(nullptr, entry);
+    const HeldModule* const module =
+        follows_driver_end ? HeldAt(entry.module) : nullptr;
+    if (module != nullptr && module->tie == Tie::kOwn) own = handler;
+  });
+  return own;
 }
 
 }  // namespace
@@ -338,7 +364,14 @@ Deferral DeferModules(const DriverModules& modules) {
     std::ranges::for_each(found_closers, NoteStreamCloser);
     return false;
   });
-  if (result.fault == nullptr) TakeHandlers();
+  if (result.fault != nullptr) return result;
+  // Those were registered by the call that loaded their modules, so the top of
+  // the list is as good as their place.
+  if (Handler* const own = TakeHandlers()) {
+    const ForkGuard guard;
+    known.empty() ? MarkPlaceOf<DriverEnd::kBegun>(own)
+                  : MarkPlaceOf<DriverEnd::kLazyParts>(own);
+  }
   return result;
 }
 

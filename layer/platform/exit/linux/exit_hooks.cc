@@ -20,6 +20,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "layer/platform/exit/driver_end.h"
 #include "layer/platform/exit/linux/deferral.h"
 #include "layer/platform/exit/linux/exit_watch.h"
 #include "layer/platform/hooks/linux/opened_names.h"
@@ -122,6 +123,7 @@ void Pin(Address address) {
 
 void OnEnded(void* /*argument*/, int status) {
   Hooks& state = *hooks;
+  ReachDriverEnd(DriverEnd::kProgramEnded);
   // An upper layer outlives the program, whose late calls pass through it. But
   // its own last calls, such as a profiler's, need the objects still there.
   if (state.deferring && !state.idle_child) {
@@ -145,6 +147,7 @@ void OnAnchor(void* argument, int status) {
   Began(false);
   if (state.finalised) return;
   if (!state.deferring) {
+    ReachDriverEnd(DriverEnd::kBegun);
     state.events.driver_going();
   } else if (!FinalisersAreDue(state.list)) {
     OnEnded(argument, status);

@@ -9,6 +9,7 @@
 #include "layer/platform/os/process.h"
 #include "layer/platform/os/threads.h"
 #include "layer/tools/cli/tree/sarif.h"
+#include "layer/tools/cli/tree/summary.h"
 #include "layer/tools/host/json_file.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/host/reports.h"
@@ -62,7 +63,7 @@ Collector::Collector(Options options, Command& command)
     report_.clear();
   }
   if (report_.empty() && options_.sarif.empty() && !options_.require_layer &&
-      !settings_.error_exitcode) {
+      !options_.summarise && !settings_.error_exitcode) {
     return;
   }
   for (const std::string& path : {report_, options_.sarif}) {
@@ -183,17 +184,29 @@ Outcome Collector::Conclude(const Outcome& outcome) {
         "on is not counted");
   }
 
+  const bool unguarded = options_.require_layer && merged["processes"].empty();
+  const ExitCode code = settings_.error_exitcode;
   Outcome verdict = outcome;
-  if (options_.require_layer && merged["processes"].empty()) {
-    Tell("no process was guarded, and --require-layer was given");
-    if (outcome.Succeeded()) verdict.code = kNotGuarded;
-  } else if (const ExitCode code = settings_.error_exitcode;
-             outcome.Succeeded() && code && (findings != 0 || running != 0)) {
-    if (findings != 0) {
-      Tell(absl::StrFormat("the run had %d finding%s", findings,
-                           findings == 1 ? "" : "s"));
-    }
+  Cause cause = Cause::kProgram;
+  if (outcome.Succeeded() && unguarded) {
+    verdict.code = kNotGuarded;
+    cause = Cause::kUnguarded;
+  } else if (outcome.Succeeded() && code && (findings != 0 || running != 0)) {
     verdict.code = *code;
+    cause = findings != 0 ? Cause::kFindings : Cause::kStillRunning;
+  }
+  if (options_.summarise) {
+    // The layer gives a process that status by itself.
+    if (findings != 0 && outcome.kind == Outcome::Kind::kExited &&
+        outcome.code == code) {
+      cause = Cause::kFindings;
+    }
+    summary_ = Summarise(merged, verdict, cause, fs::current_path());
+  } else if (unguarded) {
+    Tell("no process was guarded, and --require-layer was given");
+  } else if (cause == Cause::kFindings) {
+    Tell(absl::StrFormat("the run had %d finding%s", findings,
+                         findings == 1 ? "" : "s"));
   }
   return verdict;
 }

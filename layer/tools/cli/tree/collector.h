@@ -17,6 +17,7 @@ namespace clguard::tools::tree {
 
 struct Options {
   bool require_layer = false;
+  bool summarise = false;
   std::string sarif;  // A path, or empty.
 };
 
@@ -41,6 +42,9 @@ class Collector {
   // std::runtime_error if findings may have been lost.
   Outcome Conclude(const Outcome& outcome);
 
+  // What to say last, after Conclude. Empty unless the options ask for it.
+  const std::string& summary() const { return summary_; }
+
  private:
   void KeepCurrent(const std::filesystem::path& folder);
   void StopUpdating();
@@ -51,6 +55,7 @@ class Collector {
   Settings settings_;   // As the program gets them.
   std::string report_;  // Empty unless there is to be a merged one.
   std::optional<TemporaryFolder> folder_;
+  std::string summary_;
 
   std::atomic<bool> updating_ = false;
   std::atomic<bool> stopping_ = false;

@@ -1,0 +1,191 @@
+"""`pytest --clguard` fails each test that misuses or leaks an OpenCL object.
+
+pytest imports this into every run, so it lies outside the package, whose import
+loads the layer.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+if TYPE_CHECKING:
+    from clguard import Finding
+
+KEEPS = "clguard_keeps"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("clguard").addoption(
+        "--clguard", action="store_true", help="fail each test that misuses or leaks OpenCL objects")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
+    """A conftest.py may choose the driver, so OpenCL must not start before it. But it may also
+    start OpenCL, and the loader must then find the layer."""
+    layers = os.environ.get("OPENCL_LAYERS", "")
+    if not early_config.known_args_namespace.clguard or "clguard" in layers:
+        yield
+        return
+    import clguard
+
+    with contextlib.suppress(clguard.Error):  # See start_layer.
+        clguard.use_test_settings()
+    os.environ["OPENCL_LAYERS"] = os.pathsep.join(filter(None, [layers, clguard.LIBRARY]))
+    yield
+    if layers:
+        os.environ["OPENCL_LAYERS"] = layers
+    else:
+        os.environ.pop("OPENCL_LAYERS", None)
+
+
+def start_layer() -> None:
+    import clguard
+
+    # Its wheel has a loader of its own, and the layer starts the one that is there.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("pyopencl")
+    # If the layer has started already, its mode stays.
+    with contextlib.suppress(clguard.Error):
+        clguard.use_test_settings()
+    try:
+        clguard.enable()
+    except clguard.Error as error:
+        raise pytest.UsageError(f"--clguard cannot guard this process: {error}") from error
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", f"{KEEPS}: with --clguard, this test may leave OpenCL objects alive")
+    if config.getoption("clguard") and not config.getoption("help"):
+        start_layer()
+        config.pluginmanager.register(Judge(), "clguard-judge")
+
+
+def collect_garbage(item: pytest.Item) -> None:
+    """First drops what pytest and pyopencl keep for longer than a test."""
+    getattr(item, "funcargs", {}).clear()
+    getattr(getattr(item, "instance", None), "__dict__", {}).clear()
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        vars(sys).pop(name, None)
+    if tools := sys.modules.get("pyopencl.tools"):
+        tools.clear_first_arg_caches()
+    # A finalizer's garbage takes another pass.
+    for _ in range(4):
+        if gc.collect() == 0:
+            break
+
+
+def attributes_of(node: Any) -> dict[str, int]:
+    """Those of a collector's module or class."""
+    return {name: id(value)
+            for name, value in getattr(getattr(node, "obj", None), "__dict__", {}).items()}
+
+
+@dataclass
+class Owner:
+    """A test or a wider fixture, with the scopes that it answers for."""
+
+    may_keep: bool = False
+    scopes: list[int] = field(default_factory=list)
+
+    def take_over(self) -> None:
+        import clguard
+
+        self.scopes.append(clguard.scope_begin())
+
+    def end(self) -> list[Finding]:
+        import clguard
+
+        findings = [each for scope in self.scopes for each in clguard.scope_end(scope)]
+        return [each for each in findings if not (self.may_keep and each.kind == "leak")]
+
+
+def fail(report: pytest.TestReport, messages: list[str]) -> None:
+    if not messages:
+        return
+    text = "\n".join(messages)
+    if report.failed:
+        report.sections.append(("clguard", text))
+        return
+    report.outcome = "failed"
+    # Only a raised exception gives pytest's short summary a message.
+    try:
+        pytest.fail(text, pytrace=False)
+    except pytest.fail.Exception:
+        report.longrepr = pytest.ExceptionInfo.from_current().getrepr(style="value")
+    vars(report).pop("wasxfail", None)
+
+
+class Judge:
+    """Judges a test after its teardown, and a wider fixture after its own."""
+
+    def __init__(self) -> None:
+        self.test = Owner()
+        self.fixtures: dict[object, Owner] = {}
+        self.finished_fixtures: list[tuple[str, Owner]] = []
+        # The test's reports, while they are held back. Else only its teardown can fail.
+        self.held: list[pytest.TestReport] | None = None
+
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        self.held = []
+        try:
+            reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        finally:
+            self.held = None
+        for report in reports:
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Iterator[None]:
+        self.test = Owner(may_keep=item.get_closest_marker(KEEPS) is not None)
+        self.test.take_over()
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any,
+                             request: pytest.FixtureRequest) -> Generator[None, Any, None]:
+        if request.scope == "function":
+            yield
+            return
+        fixture = self.fixtures[fixturedef] = Owner()
+        attributes = attributes_of(request.node)
+        fixture.take_over()
+        outcome = yield
+        # What it has put on its class or module, as setUpClass does, lives until exit.
+        fixture.may_keep = outcome.excinfo is not None or attributes_of(request.node) != attributes
+        self.test.take_over()
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        if fixture := self.fixtures.pop(fixturedef, None):
+            self.finished_fixtures.append((fixturedef.argname, fixture))
+
+    # Outermost, so that other plugins have seen the test's fixtures.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        report: pytest.TestReport = (yield).get_result()
+        # An exception has then cut its clean-up short.
+        self.test.may_keep |= report.failed or hasattr(report, "wasxfail")
+        if self.held is not None:
+            self.held.append(report)
+        if report.when != "teardown":
+            return
+        collect_garbage(item)
+        call = next((each for each in self.held or () if each.when == "call"), report)
+        fail(call, [finding.message for finding in self.test.end()])
+        finished, self.finished_fixtures = self.finished_fixtures, []
+        fail(report, [f"fixture {name!r}: {finding.message}"
+                      for name, fixture in finished for finding in fixture.end()])
