@@ -19,6 +19,7 @@
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
+#include "layer/shutdown/gate.h"
 #include "layer/shutdown/on_request.h"
 #include "layer/timeline/callbacks.h"
 
@@ -217,11 +218,18 @@ std::int64_t BeginScope() {
   return IsGuarding() ? objects::BeginScope() : Inactive();
 }
 
+bool AnyCallbackIsLeft() {
+  return !timeline::AllCallbacks().empty() ||
+         shutdown::AnyOtherThread([](const shutdown::ThreadState& thread) {
+           return thread.callbacks != 0;
+         });
+}
+
 std::int64_t EndScope(std::int64_t scope, clguard_finding_callback callback,
                       void* user_data) {
   if (!IsGuarding()) return Inactive();
   // A callback may be about to release them: clFinish does not wait for it.
-  if (!timeline::AllCallbacks().empty() && objects::ScopeHasReferences(scope)) {
+  if (AnyCallbackIsLeft() && objects::ScopeHasReferences(scope)) {
     shutdown::DrainNow();
   }
   const auto findings = objects::EndScope(scope);

@@ -4,6 +4,8 @@ if(NOT TARGET faults)
   return()
 endif()
 
+find_package(OpenCL REQUIRED)
+
 add_executable(exits exits.c)
 target_link_libraries(exits PRIVATE clguard_options OpenCL::OpenCL)
 target_compile_options(exits PRIVATE -O0 -g)

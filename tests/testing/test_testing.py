@@ -84,7 +84,7 @@ class LateCalls(Case):
             "start at-exit:release build launch",
             "start at-exit:release at-exit:launch build launch",
             "start build launch at-exit:release at-exit:build-another",
-            "start at-exit:release at-exit:launch at-exit:build",
+            "start at-exit:release at-exit:build-another",
             "start release start-worker at-exit:join-worker")
 
     def late_calls(self, steps, *options, status):
@@ -161,6 +161,7 @@ class GoogleTest(Case):
             for name, text in wanted.items():
                 self.assertIn(text, failed[name])
             self.assertNotIn("leak", failed["BadAssertion"])
+            self.assertNotIn("testing::Test::Run", failed["CanBeMade"])
 
     def test_a_suites_leak_fails_the_suite_and_not_its_test(self):
         failed = self.run_tests(LISTENED, "--gtest_filter=BadSuite.*", status=1)
@@ -205,13 +206,14 @@ class Pytest(Case):
         for options in ([], ["-n", "2"]):
             self.pytest("--clguard", "--strict-markers", *options, "suite.py", status=1)
             failed = self.failed()
-            self.assertRegex(failed.pop("test_first"), r"\Aerror: fixture 'wide_and_leaking': leak")
+            self.assertRegex(failed.pop("test_first"), r"\Aerror: .*fixture 'wide_and_leaking': leak")
             bad = {name for name in failures_in(self.folder / "r.xml") if "test_bad_" in name}
             self.assertEqual((set(failed), len(bad)), (bad, 6), self.printed)
             self.assertNotIn("leak", failed.pop("test_bad_assertion"))
             for name, text in failed.items():
                 kind = "double-release" if "double" in name else "leak: scope: 1 buffer"
-                self.assertRegex(text, rf"(?s)\Afailure: {kind}.*suite.py:\d+ in make")
+                self.assertRegex(text, rf"(?s)\Afailure: E +Failed: {kind}.*suite.py:\d+ in make")
+                self.assertNotIn("pluggy", text)
 
     def test_the_example_under_the_command(self):
         self.pytest("--clguard", status=1, prefix=[CLGUARD, "test"])
@@ -233,7 +235,7 @@ class Pytest(Case):
             "def pytest_runtest_protocol(item, nextitem):\n"
             "    return _pytest.runner.pytest_runtest_protocol(item, nextitem)\n")
         self.pytest("--clguard", status=1)
-        self.assertRegex(self.failed()["test_history"], r"\Aerror: leak")
+        self.assertRegex(self.failed()["test_history"], r"\Aerror: .*leak")
 
     def test_it_does_nothing_unasked_and_refuses_to_pass_unguarded(self):
         self.pytest(status=0)

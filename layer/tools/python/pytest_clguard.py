@@ -75,7 +75,6 @@ def pytest_configure(config: pytest.Config) -> None:
 def collect_garbage(item: pytest.Item) -> None:
     """First drops what pytest and pyopencl keep for longer than a test."""
     getattr(item, "funcargs", {}).clear()
-    getattr(getattr(item, "instance", None), "__dict__", {}).clear()
     for name in ("last_type", "last_value", "last_traceback", "last_exc"):
         vars(sys).pop(name, None)
     if tools := sys.modules.get("pyopencl.tools"):
@@ -86,10 +85,13 @@ def collect_garbage(item: pytest.Item) -> None:
             break
 
 
-def attributes_of(node: Any) -> dict[str, int]:
-    """Those of a collector's module or class."""
-    return {name: id(value)
-            for name, value in getattr(getattr(node, "obj", None), "__dict__", {}).items()}
+def attributes_of(holder: object, name: str) -> dict[str, Any]:
+    """Those of a collector's `obj`, or of a test's `instance`: the very dictionary, if any."""
+    return getattr(getattr(holder, name, None), "__dict__", {})
+
+
+def identities(attributes: dict[str, Any]) -> dict[str, int]:
+    return {name: id(value) for name, value in attributes.items()}
 
 
 @dataclass
@@ -123,7 +125,7 @@ def fail(report: pytest.TestReport, messages: list[str]) -> None:
     try:
         pytest.fail(text, pytrace=False)
     except pytest.fail.Exception:
-        report.longrepr = pytest.ExceptionInfo.from_current().getrepr(style="value")
+        report.longrepr = pytest.ExceptionInfo.from_current().getrepr(style="no")
     vars(report).pop("wasxfail", None)
 
 
@@ -132,6 +134,9 @@ class Judge:
 
     def __init__(self) -> None:
         self.test = Owner()
+        # The attributes of the test's `self`, and those that a wider fixture has put there.
+        self.attributes: dict[str, Any] = {}
+        self.wider_attributes: set[str] = set()
         self.fixtures: dict[object, Owner] = {}
         self.finished_fixtures: list[tuple[str, Owner]] = []
         # The test's reports, while they are held back. Else only its teardown can fail.
@@ -162,11 +167,13 @@ class Judge:
             yield
             return
         fixture = self.fixtures[fixturedef] = Owner()
-        attributes = attributes_of(request.node)
+        before = identities(attributes_of(request.node, "obj"))
         fixture.take_over()
         outcome = yield
         # What it has put on its class or module, as setUpClass does, lives until exit.
-        fixture.may_keep = outcome.excinfo is not None or attributes_of(request.node) != attributes
+        fixture.may_keep = (outcome.excinfo is not None
+                            or identities(attributes_of(request.node, "obj")) != before)
+        self.wider_attributes |= set(attributes_of(request, "instance"))
         self.test.take_over()
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
@@ -182,7 +189,11 @@ class Judge:
         if self.held is not None:
             self.held.append(report)
         if report.when != "teardown":
+            self.attributes = attributes_of(item, "instance")
             return
+        for name in set(self.attributes) - self.wider_attributes:
+            del self.attributes[name]
+        self.attributes, self.wider_attributes = {}, set()
         collect_garbage(item)
         call = next((each for each in self.held or () if each.when == "call"), report)
         fail(call, [finding.message for finding in self.test.end()])
