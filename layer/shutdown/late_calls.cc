@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "layer/objects/table.h"
 #include "layer/platform/exit/driver_end.h"
 #include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/exit/other_threads.h"
@@ -118,32 +119,60 @@ void ReportLateCall(const char* call, std::string_view what) {
                     .call = call,
                     .what = what,
                     .action = platform::HoldsAnythingBack()
-                                  ? "held those back"
-                                  : "could not hold those back"});
+                                  ? "kept that from happening"
+                                  : "could not prevent that"});
   });
+}
+
+void CheckLateCompile(const char* call) {
+  if (platform::driver_end != DriverEnd::kLazyParts) return;
+  ReportLateCall(call,
+                 "without the layer, the driver's compiler would have been "
+                 "destroyed before this call, which needs it");
+}
+
+bool UsesDriverThatNeedsLiveThread() {
+  if (!objects::AnyDriver(&objects::Driver::needs_live_thread)) return false;
+  bool uses = false;
+  objects::ForEachRecord([&](const objects::Record& record) {
+    uses |= record.type() == objects::Type::kContext &&
+            record.Load().life == objects::Life::kHeld &&
+            DriverOf(record).needs_live_thread;
+  });
+  return uses;
 }
 
 }  // namespace
 
 void CheckLateCall(const char* call) {
   const std::string_view name = call;
-  if (name == "clBuildProgram" || name == "clCompileProgram" ||
-      name == "clLinkProgram") {
-    CheckLateCompile(call);
-  }
+  const DriverEnd reached = platform::driver_end;
   // A dlclose passes the gate too.
-  if (platform::driver_end == DriverEnd::kBegun && name.starts_with("cl")) {
+  if (!platform::follows_driver_end || reached == DriverEnd::kProgramEnded ||
+      !name.starts_with("cl")) {
+    return;
+  }
+  if (reached == DriverEnd::kBegun) {
     ReportLateCall(call,
                    "without the layer, the driver's exit handlers would have "
                    "run before this call");
+  } else if (IsExitingThread() && UsesDriverThatNeedsLiveThread()) {
+    ReportLateCall(call,
+                   "without the layer, this call would use thread-local state "
+                   "of the driver's that exit has destroyed");
+  } else if (name == "clBuildProgram" || name == "clCompileProgram" ||
+             name == "clLinkProgram") {
+    CheckLateCompile(call);
   }
 }
 
-void CheckLateCompile(const char* call) {
-  if (platform::driver_end != DriverEnd::kLazyParts) return;
-  ReportLateCall(call,
-                 "without the layer, the exit handlers of the driver's "
-                 "compiler would have run before this call, which needs it");
+void CheckLateLaunch(const char* call, const objects::Record& kernel) {
+  using Compiles = objects::Traits::Compiles;
+  const Compiles compiles = DriverOf(kernel).compiles;
+  if (compiles == Compiles::kAtAnyLaunch ||
+      (compiles == Compiles::kAtFirstLaunch && !kernel.point.load())) {
+    CheckLateCompile(call);
+  }
 }
 
 void CheckThreadsAtEnd() {

@@ -18,8 +18,8 @@ void WatchLateCalls();
 
 // Any call of the program's during exit.
 [[gnu::cold]] void CheckLateCall(const char* call);
-// A call that needs the driver's compiler, at any time.
-void CheckLateCompile(const char* call);
+[[gnu::cold]] void CheckLateLaunch(const char* call,
+                                   const objects::Record& kernel);
 // After the program's last destructor: a thread that nobody has stopped.
 void CheckThreadsAtEnd();
 

@@ -66,7 +66,7 @@ class Manual(Test):
         words = shlex.split(line.replace("--out FILE", "--out OTHER"), comments=True)[1:]
         if words[-1] in ("--opencl", "--record", "--report", "--sarif", "--script", "--generate"):
             words.append("FILE")  # A sentence names the option alone.
-        if words[0] == "run" and "--" not in words:
+        if words[0] in ("run", "test") and "--" not in words:
             words += ["--", "app"]
         words[1:] = map(self.filled_in, words, words[1:])
         if words[0] == "merge":
@@ -79,7 +79,7 @@ class Manual(Test):
         done = self.call(CLGUARD, *words, status=None)
         # The sample does not fail, and `reduce` says so with 1.
         self.assertEqual(done.returncode, 1 if words[0] == "reduce" else 0, done.stdout + done.stderr)
-        if words[0] == "run":
+        if words[0] in ("run", "test"):
             self.assertIn("done", done.stdout)
 
     def test_every_line_works(self):

@@ -100,6 +100,11 @@ class Installed(InstallTest):
         self.assert_cmake_example_works_when_moved(f"-DCMAKE_PREFIX_PATH={self.prefix}",
                                                    sources=[self.prefix])
 
+    def test_gtest_example_configures(self):
+        # tests/testing compiles and runs its source.
+        self.call("cmake", "-S", EXAMPLES / "gtest", "-B", "b", f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        self.assertTrue((self.prefix / "include/clguard/gtest.h").is_file())
+
     def build_with_pkg_config(self, *more):
         flags = self.call("pkg-config", "--cflags", "--libs", "clguard",
                           PKG_CONFIG_PATH=self.library.parent / "pkgconfig").stdout

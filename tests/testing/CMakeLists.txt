@@ -18,5 +18,5 @@ target_compile_options(listened PRIVATE -O0 -g1)
 add_custom_target(testing_test_programs DEPENDS clguard_program exits fakecl faults listened)
 
 set(environment CLGUARDTEST_BACKTRACE=${CLGUARD_BACKTRACE_HEADER})
-add_python_cases(test_testing Command LateCalls LateCallsOnPocl GoogleTest Pytest)
+add_python_cases(test_testing Command LateCalls LateCallsOnPocl OtherLateCalls GoogleTest Pytest)
 set_tests_properties(testing.LateCallsOnPocl PROPERTIES LABELS full)

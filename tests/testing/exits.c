@@ -84,7 +84,7 @@ static void join_worker(void) {
 static void spin(void) {
   const int before = laps;
   for (const clock_t from = clock();
-       laps < before + 2 && clock() - from < CLOCKS_PER_SEC / 20;) {
+       laps < before + 2 && clock() - from < CLOCKS_PER_SEC / 5;) {
   }
 }
 

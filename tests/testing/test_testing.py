@@ -42,6 +42,7 @@ class Command(Case):
     def test_it_names_the_lines_although_the_runner_hid_the_messages(self):
         self.run_test("sh", "-c", shell((FAULTS, "start", "retains"))[2] + " 2>hidden", status=9)
         self.assertRegex(self.summary, r"1 leak: buffer\n +at \S*faults.c:\d+ in retains\n +from ")
+        self.assertRegex(self.summary, r"retained at \S*%s:%d in keep" % mark("keep"))
         self.assertIn("9, because of the findings", self.summary)
 
     def test_the_list_of_places_is_bounded(self):
@@ -74,8 +75,17 @@ class Command(Case):
         self.assertEqual(self.run_test("--suppressions=rules", *FAULTY, status=0)["suppressed"], "2")
 
 
-class LateCalls(Case):
+class ExitCase(Case):
     driver = {}
+
+    def late_calls(self, steps, *options, status):
+        self.run_test("--report=r.json", *options, EXITS, *steps.split(), status=status, **self.driver)
+        findings = json.loads((self.folder / "r.json").read_text())["findings"]
+        self.assertEqual([each for each in findings if each["kind"] != "late-call"], [])
+        return [each["call"] for each in findings]
+
+
+class LateCalls(ExitCase):
     # Each with a call that must be named.
     LATE = {"at-exit:release start": "clReleaseContext",
             "finalizer:release start": "clReleaseContext",
@@ -86,12 +96,6 @@ class LateCalls(Case):
             "start build launch at-exit:release at-exit:build-another",
             "start at-exit:release at-exit:build-another",
             "start release start-worker at-exit:join-worker")
-
-    def late_calls(self, steps, *options, status):
-        self.run_test("--report=r.json", *options, EXITS, *steps.split(), status=status, **self.driver)
-        findings = json.loads((self.folder / "r.json").read_text())["findings"]
-        self.assertEqual([each for each in findings if each["kind"] != "late-call"], [])
-        return [each["call"] for each in findings]
 
     def test_late_calls_fail_the_test_but_not_the_run(self):
         for steps, call in self.LATE.items():
@@ -109,9 +113,27 @@ class LateCalls(Case):
                 self.call(EXITS, *steps.split(), **self.driver)
                 self.assertEqual(self.late_calls(steps, status=0), [])
 
-    def test_a_first_launch_needs_the_compiler(self):
-        steps = "start at-exit:release at-exit:launch build"
-        self.assertEqual(self.late_calls(steps, status=9), ["clEnqueueTask"])
+
+class LateCallsOnPocl(LateCalls):
+    def setUp(self):
+        super().setUp()
+        self.driver = self.real_driver("pocl") | {"POCL_KERNEL_CACHE": "0"}
+
+
+class OtherLateCalls(ExitCase):
+    def test_a_launch_is_late_where_it_needs_the_compiler(self):
+        first = "start at-exit:release at-exit:launch build"
+        for name, late in (("Other", 0), ("Portable Computing Language", 1), ("rusticl", 2)):
+            self.driver = {"FAKECL_NAME": name}
+            for index, steps in enumerate((first, first + " launch")):
+                wanted = ["clEnqueueTask"] * (index < late)
+                self.assertEqual(self.late_calls(steps, status=9 * len(wanted)), wanted)
+
+    def test_any_call_is_late_where_thread_local_state_has_died(self):
+        self.driver = self.real_driver("oclgrind")
+        self.late_calls("start build launch release", status=0)
+        self.assertIn("clReleaseContext",
+                      self.late_calls("start build launch at-exit:release", status=9))
 
     def test_a_thread_that_nobody_stops(self):
         self.assertTrue(self.late_calls("start release start-worker at-exit:spin", status=9))
@@ -122,12 +144,6 @@ class LateCalls(Case):
         self.assertIn("%s:%d in release" % mark("release", HERE / "exits.c"), self.summary)
         (self.folder / "rules").write_text("late-call file:exits.c")
         self.late_calls("at-exit:release start", "--suppressions=rules", status=0)
-
-
-class LateCallsOnPocl(LateCalls):
-    def setUp(self):
-        super().setUp()
-        self.driver = self.real_driver("pocl") | {"POCL_KERNEL_CACHE": "0"}
 
 
 def failures_in(file):
@@ -184,9 +200,11 @@ class Pytest(Case):
         if self.call(PYTHON, "-c", "import importlib.util as u; assert all(map(u.find_spec, "
                      "['pyopencl', 'xdist']))", status=None).returncode != 0:
             self.skipTest("python3-pyopencl and python3-pytest-xdist are not installed")
-        for part, file in (("lib", LAYER), ("bin", shutil.which("true"))):
-            (self.folder / "prefix" / part).mkdir(parents=True)
-            (self.folder / "prefix" / part / (LAYER.name if part == "lib" else "clguard")).symlink_to(file)
+        # The real command would only take time to compress.
+        for name, file in (("lib/libclguard.so", LAYER), ("bin/clguard", shutil.which("true"))):
+            link = self.folder / "prefix" / name
+            link.parent.mkdir(parents=True)
+            link.symlink_to(file)
         wheel = self.call(PYTHON, "-B", SOURCE / "layer/tools/python/make_wheel.py", "prefix", ".",
                           "--version=0.1", "--platform=any", "--summary=test").stdout.strip()
         with zipfile.ZipFile(self.folder / wheel) as archive:
@@ -213,7 +231,7 @@ class Pytest(Case):
             for name, text in failed.items():
                 kind = "double-release" if "double" in name else "leak: scope: 1 buffer"
                 self.assertRegex(text, rf"(?s)\Afailure: E +Failed: {kind}.*suite.py:\d+ in make")
-                self.assertNotIn("pluggy", text)
+                self.assertNotIn("in runtestprotocol", text)
 
     def test_the_example_under_the_command(self):
         self.pytest("--clguard", status=1, prefix=[CLGUARD, "test"])

@@ -49,6 +49,14 @@ std::string Place(const Json& finding, const fs::path& root) {
     text +=
         (i == 0 ? "\n        at " : "\n        from ") + FrameText(frame, root);
   }
+  // Whoever made the object may be innocent.
+  for (const Json& retain : finding.value("retains", Json::array())) {
+    const std::vector<Json> by =
+        BlamedFrames({{"retains", Json::array({retain})}}, root);
+    if (!by.empty() && by.front() != frames.front()) {
+      text += "\n        retained at " + FrameText(by.front(), root);
+    }
+  }
   return text;
 }
 
