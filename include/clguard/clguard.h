@@ -67,8 +67,9 @@ CLGUARD_API int clguard_enable(void);
 CLGUARD_API int clguard_is_active(void);
 
 /* Sets a setting by its name without the prefix, such as ("timeout", "5s").
- * It replaces the value from the environment. "mode", "hooks", "host_memory"
- * and "late_calls" return CLGUARD_TOO_LATE once the layer is active. */
+ * It replaces the value from the environment. "mode", "hooks", "host_memory",
+ * "validate" and "late_calls" return CLGUARD_TOO_LATE once the layer is active.
+ */
 CLGUARD_API int clguard_set_option(const char* name, const char* value);
 
 /* Turns on the checks of `clguard test`, but for settings that the environment

@@ -146,7 +146,8 @@ int SetOption(const char* name, const char* value) {
       (IsGuarding() || WhyPassive()) && !wanted.Set(name, value) &&
       (wanted.mode != now.mode || wanted.hooks != now.hooks ||
        wanted.host_memory != now.host_memory ||
-       wanted.late_calls != now.late_calls)) {
+       wanted.late_calls != now.late_calls ||
+       wanted.validate != now.validate)) {
     return Fail(
         CLGUARD_TOO_LATE,
         absl::StrFormat("%s cannot change once OpenCL has started", name));
