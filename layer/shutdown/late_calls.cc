@@ -176,7 +176,11 @@ void CheckLateLaunch(const char* call, const objects::Record& kernel) {
 }
 
 void CheckThreadsAtEnd() {
-  if (!platform::follows_driver_end || platform::AnyDriverIsClient()) return;
+  // Windows never gets there: it ends the threads before the drivers.
+  if (platform::driver_end != DriverEnd::kProgramEnded ||
+      platform::AnyDriverIsClient()) {
+    return;
+  }
   if (!AnyOtherThread([](const ThreadState& thread) {
         return !thread.exiting && !thread.drivers_own &&
                (thread.at_gate || (thread.depth != 0 && !IsHeldBack(thread)));
