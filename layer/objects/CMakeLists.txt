@@ -9,6 +9,7 @@ add_library(clguard_objects STATIC
   lifetime.cc
   mappings.cc
   put_off.cc
+  scopes.cc
   sites.cc
   table.cc)
 target_link_libraries(clguard_objects

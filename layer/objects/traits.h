@@ -13,6 +13,9 @@ struct Traits {
   // When a command may start.
   enum class Starts : std::uint8_t { kUnknown, kAtOnce, kAtFlush };
   Starts starts = Starts::kUnknown;
+  // When it is known to need its compiler, besides in a build.
+  enum class Compiles : std::uint8_t { kUnknown, kAtFirstLaunch, kAtAnyLaunch };
+  Compiles compiles = Compiles::kUnknown;
   // Its threads still use a queue's sub-device a moment after clFinish, with no
   // reference to it.
   bool uses_devices_late = false;
@@ -49,10 +52,12 @@ struct TraitsRow {
 inline constexpr TraitsRow kTraitsTable[] = {
     {"Portable Computing Language",
      {.starts = Traits::Starts::kAtOnce,
+      .compiles = Traits::Compiles::kAtFirstLaunch,
       .uses_devices_late = true,
       .frees_failed_events = true}},
     {"rusticl",
      {.starts = Traits::Starts::kAtFlush,
+      .compiles = Traits::Compiles::kAtAnyLaunch,
       .finish_returns_early = true,
       .destructs_early = true}},
     {"Clover", {.starts = Traits::Starts::kAtFlush}},

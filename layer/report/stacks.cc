@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <map>
 #include <memory>
 #include <set>
@@ -129,6 +130,19 @@ void FoldBelowMain(std::span<Frame> frames) {
   for (; end != frames.end(); ++end) end->folded = true;
 }
 
+// Folds what has called a test: GoogleTest, pytest or unittest.
+void FoldTestRunner(std::span<Frame> frames) {
+  for (bool below = false; Frame & frame : frames.subspan(!frames.empty())) {
+    below = below ||
+            frame.function.starts_with("testing::internal::HandleExceptions") ||
+            frame.function.starts_with("testing::internal::HandleSeh") ||
+            absl::StrContains(frame.file, "/_pytest/") ||
+            absl::StrContains(frame.file, "/pluggy/") ||
+            frame.file.ends_with("/unittest/case.py");
+    frame.folded |= below;
+  }
+}
+
 }  // namespace
 
 StackId CaptureStack() {
@@ -166,17 +180,24 @@ std::vector<Frame> Resolve(StackId id) {
     frames.back().inlined = false;
   }
   FoldBelowMain(std::span(frames).subspan(stack.script.size()));
+  FoldTestRunner(frames);
   return frames;
 }
 
 std::pair<int, int> Kinship(StackId one, StackId other) {
-  if (one == kNoStack || other == kNoStack) return {-1, 0};
+  if (one == kNoStack || other == kNoStack) return {INT_MIN, 0};
   const std::vector<Address>& a = StackOf(one).path;
   const std::vector<Address>& b = StackOf(other).path;
+  // Deep stacks are cut short, each at another frame.
+  const auto from = [](const auto& path, const auto& cut) {
+    const auto found = std::find_first_of(path.rbegin(), path.rend(),
+                                          cut.end() - !cut.empty(), cut.end());
+    return found != path.rend() ? found : path.rbegin();
+  };
   const auto [in_a, in_b] =
-      std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend());
-  return {static_cast<int>(in_a - a.rbegin()),
-          -static_cast<int>((a.rend() - in_a) + (b.rend() - in_b))};
+      std::mismatch(from(a, b), a.rend(), from(b, a), b.rend());
+  return {-static_cast<int>(b.rend() - in_b),
+          -static_cast<int>(a.rend() - in_a)};
 }
 
 std::string FormatStack(std::string_view title, std::span<const Frame> frames) {

@@ -319,6 +319,7 @@ int OnProgramEnded(int status) {
   }
   const bool forked = ForkSituation().forked;
   const auto finish = [&] {
+    CheckThreadsAtEnd();
     if (report::IsReportWanted()) FreezeCensus();
     if (CurrentSettings().leaks && !forked) objects::ReportLeaks();
     if (!objects::MayAct()) return;
