@@ -75,9 +75,10 @@ std::vector<const void*> MappedPointers(const Record& mem) {
 }
 
 bool IsMapped(const Record& mem) {
-  bool mapped = false;
-  report::IgnoringOom([&] { mapped = !MappedPointers(mem).empty(); });
-  return mapped;
+  if (!mem.Has(kWasMapped)) return false;
+  const Guard guard(locks::mappings);
+  const auto first = Mappings().mappings.lower_bound(KeyOf(mem, nullptr));
+  return first != Mappings().mappings.end() && first->second.mem.get() == &mem;
 }
 
 std::vector<Mapping> OpenMappings() {
