@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import urllib.parse
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -50,6 +51,7 @@ class Comparison:
                 environment["CLGUARD_TIMEOUT"] = "60s"  # The machine may be loaded.
                 environment["CLGUARD_LOG"] = f"{folder}/layer.log"
                 environment.setdefault("CLGUARD_HOST_MEMORY", self.options.host_memory)
+                environment["CLGUARD_VALIDATE"] = self.options.validate
             process = subprocess.Popen(
                 case.command, cwd=folder, env=environment, stdin=subprocess.DEVNULL,
                 stdout=log, stderr=log)
@@ -83,6 +85,10 @@ class Comparison:
             # A crash or a timeout that the baseline shares leaves no report.
             return ["the layer wrote no report"] if run.status == 0 else []
         self.totals["objects"] += sum(k["created"] for k in run.report["objects"].values())
+        self.totals["notices"] += len(run.report["notices"])
+        if self.options.reports is not None:
+            name = urllib.parse.quote(f"{self.options.suite}.{case.name}", safe="@ ")
+            (self.options.reports / f"{name}.json").write_text(json.dumps(run.report, indent=2))
         true = TRUE_FINDINGS.get((self.options.suite, case.name), set())
         faults = []
         for finding in run.report["findings"]:
@@ -90,6 +96,11 @@ class Comparison:
                 self.totals["true findings"] += 1
             else:
                 faults.append(f"false finding: {finding['message']}")
+        if self.options.validate == "on" and run.status == 0:
+            # No race decides these, so they also show that validation ran.
+            due = {(kind, call) for kind, call in true if kind == "uninitialised-read"}
+            found = {(finding["kind"], finding["call"]) for finding in run.report["findings"]}
+            faults += [f"missed finding: {kind} in {call}" for kind, call in due - found]
         return faults
 
     def check_same(self, case: Case) -> tuple[str, list[str]]:
@@ -149,11 +160,13 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="only the quick cases")
     parser.add_argument("--filter", default="", help="a regular expression for case names")
     parser.add_argument("--host-memory", default="off", help="CLGUARD_HOST_MEMORY")
+    parser.add_argument("--validate", default="off", help="CLGUARD_VALIDATE")
     parser.add_argument("--runs", type=int, default=1, help="runs of a racy case with the layer")
     parser.add_argument("--bare-runs", type=int, default=0, help="and without it")
     parser.add_argument("--timeout", type=float, default=1800, help="seconds for one run")
     parser.add_argument("--baselines", type=Path,
                         help="a folder that keeps the results without the layer for next time")
+    parser.add_argument("--reports", type=Path, help="a folder that gets each case's last report")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:

@@ -15,6 +15,12 @@ for icd in Path(os.environ["OCL_ICD_VENDORS"]).glob("*.icd"):
 import cv2
 import numpy
 
+
+def print_digests(*stages: cv2.UMat) -> None:
+    for stage in stages:
+        print("digest", hashlib.sha256(stage.get().tobytes()).hexdigest())
+
+
 if not cv2.ocl.useOpenCL():
     sys.exit("OpenCV found no OpenCL device")
 
@@ -23,9 +29,15 @@ gray = cv2.cvtColor(cv2.UMat(pixels), cv2.COLOR_BGR2GRAY)
 if sys.argv[1] == "work-in-flight":
     doubled = cv2.add(gray, gray)
     print("enqueued")
+elif sys.argv[1] == "maps":
+    # Drawing and labelling have no kernels, so OpenCV maps the buffers for them.
+    cv2.circle(gray, (24, 24), 10, 255, cv2.FILLED)
+    _, mask = cv2.threshold(gray, 200, 255, cv2.THRESH_BINARY)
+    cv2.line(cv2.UMat(mask, (8, 40), (8, 40)), (0, 0), (31, 31), 255)
+    _, labels = cv2.connectedComponents(mask)
+    print_digests(mask, cv2.add(labels, labels), cv2.Canny(gray, 50, 150), cv2.equalizeHist(gray))
 else:
     blurred = cv2.GaussianBlur(gray, (5, 5), 1.5)
     larger = cv2.resize(blurred, (96, 96))
     _, mask = cv2.threshold(larger, 127, 255, cv2.THRESH_BINARY)
-    for stage in (gray, blurred, larger, mask):
-        print("digest", hashlib.sha256(stage.get().tobytes()).hexdigest())
+    print_digests(gray, blurred, larger, mask)

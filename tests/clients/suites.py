@@ -134,8 +134,41 @@ def opencv() -> Iterator[Case]:
     # OpenCV takes only a GPU unless told otherwise.
     environment = {"OPENCV_OPENCL_DEVICE": ":CPU:0", "OPENCV_OPENCL_CACHE_ENABLE": "0"}
     yield Case("pipeline", [*command, "pipeline"], r"^digest .*", environment, quick=True)
+    yield Case("maps", [*command, "maps"], r"^digest .*", environment)
     yield Case("work-in-flight", [*command, "work-in-flight"], environment=environment,
                quick=True, must_print=("enqueued",))
+
+
+def ffmpeg() -> Iterator[Case]:
+    """Each filter has a queue of its own, and so has the frame pool, which maps images."""
+    command = [program("ffmpeg", "ffmpeg"), "-v", "error", "-init_hw_device", "opencl=device:0.0",
+               "-filter_hw_device", "device", "-filter_complex"]
+    source = "testsrc2=size=128x96:rate=5:duration=1,format="
+    for name, (pixels, filters) in {
+        "chain": ("rgba", "hwupload,avgblur_opencl=2,transpose_opencl,hwdownload"),
+        "map-to-read": ("yuv420p", "hwupload,sobel_opencl,hwmap=mode=read"),
+        "map-to-write": ("rgba", "hwupload,transpose_opencl,hwmap=mode=read+write,format=rgba,"
+                         "drawbox=8:8:32:32:red,hwmap,transpose_opencl,hwdownload"),
+        "overlay": ("yuv420p", "hwupload,split[a][b];[b]erosion_opencl[c];"
+                    "[a][c]overlay_opencl=16:16,unsharp_opencl,hwdownload"),
+        "nlmeans": ("yuv420p", "hwupload,nlmeans_opencl=r=3:p=3,hwdownload"),
+        "deshake": ("yuv420p", "hwupload,deshake_opencl,hwdownload"),
+    }.items():
+        graph = f"{source}{pixels},{filters},format={pixels}"
+        yield Case(name, [*command, graph, "-f", "framecrc", "-"], r"^0, .*")
+
+
+def starpu() -> Iterator[Case]:
+    """A device has five queues, for kernels and transfers, which StarPU orders by polls."""
+    folder = next(Path("/usr/lib").glob("*/starpu/examples"), None)
+    if folder is None:
+        raise Missing("StarPU's examples are not installed (package starpu-examples)")
+    environment = {"STARPU_HOME": ".", "STARPU_OPENCL_ON_CPUS": "1", "STARPU_SILENT": "1"}
+    steady = r"^(?!.*0x).+"
+    # A CPU worker would take tasks from the device, so only those that need one have it.
+    for name, cpus in {"vector_scal": 0, "block": 0, "fblock": 0, "matvecmult": 0,
+                       "complex": 1}.items():
+        yield Case(name, [str(folder / name)], steady, environment | {"STARPU_NCPU": str(cpus)})
 
 
 def boost_compute() -> Iterator[Case]:
@@ -162,8 +195,10 @@ def jvm() -> Iterator[Case]:
 SUITES: dict[str, Callable[[], Iterator[Case]]] = {
     suite.__name__: suite
     for suite in (clinfo, clpeak, clblast, piglit, pyopencl_suite, conformance,
-                  pyopencl, numpy_ctypes, opencv, boost_compute, jvm)
+                  pyopencl, numpy_ctypes, opencv, ffmpeg, starpu, boost_compute, jvm)
 }
+
+BLANK_READ = ("uninitialised-read", "clEnqueueReadBuffer")
 
 # Findings that are true: (suite, case) -> {(kind, call)}. Each was checked
 # against the client's source.
@@ -171,7 +206,15 @@ TRUE_FINDINGS: dict[tuple[str, str], set[tuple[str, str]]] = {
     # test_coarse_grain_svm ends with a `with` block, which enqueues an unmap,
     # and then frees the memory without waiting for it.
     ("pyopencl_suite", "lifetimes"): {("free-in-use", "clSVMFree")},
-    ("pyopencl_suite", "test_wrapper"): {("free-in-use", "clSVMFree")},
+    # capture_call saves every buffer, the output's too, before the kernel runs.
+    # test_enqueue_copy_array reads an image that it has only created.
+    ("pyopencl_suite", "test_wrapper"): {
+        ("free-in-use", "clSVMFree"), BLANK_READ, ("uninitialised-read", "clEnqueueReadImage")},
+    # It reads CL_MEM_HOST_READ_ONLY buffers, to which it cannot write.
+    ("piglit", "api@clenqueuereadbuffer and clenqueuewritebuffer"): {BLANK_READ},
+    # These read a byte of a new buffer, only to get an event.
+    ("piglit", "api@clgeteventinfo"): {BLANK_READ},
+    ("piglit", "api@clretainevent and clreleaseevent"): {BLANK_READ},
     ("numpy_ctypes", "upload"): {("free-in-use", "free")},
     ("numpy_ctypes", "download"): {("free-in-use", "free")},
 }
