@@ -70,7 +70,7 @@ endforeach()
 # From pyopencl's cache come binaries, whose kernels tell validation much less.
 list(APPEND environment PYOPENCL_NO_CACHE=1)
 add_comparison(quick piglit pocl --validate on --timeout 120
-               --filter "^(api@clenqueuereadbuffer|custom@buffer-flags)")
-foreach(suite clpeak clblast piglit pyopencl_suite opencv ffmpeg starpu)
+               --filter "^(api@clenqueuereadbuffer|program@execute@constant-load)")
+foreach(suite clpeak clblast piglit pyopencl_suite opencv ffmpeg gegl starpu)
   add_comparison(full ${suite} pocl --validate on)
 endforeach()

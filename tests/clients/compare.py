@@ -21,6 +21,8 @@ SKIPPED = 77
 # How often a case whose two results differ is run again, to tell a flaky
 # client from a change that the layer made.
 RETRIES = 4
+# No race decides these, so validation must name the true ones in every run.
+STEADY_KINDS = ("buffer-overrun", "uninitialised-read")
 
 
 @dataclass
@@ -97,8 +99,7 @@ class Comparison:
             else:
                 faults.append(f"false finding: {finding['message']}")
         if self.options.validate == "on" and run.status == 0:
-            # No race decides these, so they also show that validation ran.
-            due = {(kind, call) for kind, call in true if kind == "uninitialised-read"}
+            due = {(kind, call) for kind, call in true if kind in STEADY_KINDS}
             found = {(finding["kind"], finding["call"]) for finding in run.report["findings"]}
             faults += [f"missed finding: {kind} in {call}" for kind, call in due - found]
         return faults

@@ -158,6 +158,14 @@ def ffmpeg() -> Iterator[Case]:
         yield Case(name, [*command, graph, "-f", "framecrc", "-"], r"^0, .*")
 
 
+def gegl() -> Iterator[Case]:
+    """It has one queue, and maps buffers."""
+    graph = ("checkerboard x=5 y=7 crop width=32 height=32 box-blur radius=2 invert-linear "
+             "brightness-contrast contrast=1.2 ppm-save path=- rawformat=false")
+    command = [program("gegl", "gegl"), "-o", "unused.ppm", "--", *graph.split()]
+    yield Case("filters", command, r"^[\d ]+$", {"GEGL_USE_OPENCL": "cpu", "GEGL_SWAP": "RAM"})
+
+
 def starpu() -> Iterator[Case]:
     """A device has five queues, for kernels and transfers, which StarPU orders by polls."""
     folder = next(Path("/usr/lib").glob("*/starpu/examples"), None)
@@ -195,7 +203,7 @@ def jvm() -> Iterator[Case]:
 SUITES: dict[str, Callable[[], Iterator[Case]]] = {
     suite.__name__: suite
     for suite in (clinfo, clpeak, clblast, piglit, pyopencl_suite, conformance,
-                  pyopencl, numpy_ctypes, opencv, ffmpeg, starpu, boost_compute, jvm)
+                  pyopencl, numpy_ctypes, opencv, ffmpeg, gegl, starpu, boost_compute, jvm)
 }
 
 BLANK_READ = ("uninitialised-read", "clEnqueueReadBuffer")
@@ -215,6 +223,9 @@ TRUE_FINDINGS: dict[tuple[str, str], set[tuple[str, str]]] = {
     # These read a byte of a new buffer, only to get an event.
     ("piglit", "api@clgeteventinfo"): {BLANK_READ},
     ("piglit", "api@clretainevent and clreleaseevent"): {BLANK_READ},
+    ("piglit", "interop@egl_khr_cl_event2"): {BLANK_READ},
+    # Its first kernel stores an int2 in a buffer of one int.
+    ("piglit", "program@execute@constant-load"): {("buffer-overrun", "clEnqueueNDRangeKernel")},
     ("numpy_ctypes", "upload"): {("free-in-use", "free")},
     ("numpy_ctypes", "download"): {("free-in-use", "free")},
 }
