@@ -18,8 +18,11 @@ endfunction()
 # the caller's `environment`. `extent` is quick or full.
 function(add_comparison extent suite driver)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
-  cmake_parse_arguments(given "" --host-memory "" ${ARGN})
+  cmake_parse_arguments(given "" "--host-memory;--validate" "" ${ARGN})
   string(JOIN . name ${folder} ${extent} ${suite} ${driver} ${given_--host-memory})
+  if(given_--validate)
+    string(APPEND name .validate)
+  endif()
   add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/compare.py
            ${suite} ${driver} $<TARGET_FILE:clguard> ${ARGN})
   set_tests_properties(${name} PROPERTIES
