@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "layer/api/journal_objects.h"
+#include "layer/api/journal_table.h"
 #include "layer/entry/startup.h"
 #include "layer/objects/drivers.h"
 #include "layer/platform/hooks/opencl_library.h"
@@ -13,6 +15,9 @@
 
 namespace clguard::entry {
 namespace {
+
+constinit std::atomic<bool> late_journal = false;
+constinit std::atomic<bool> journal_in_front = false;
 
 void Stopped(const char* reason) {
   report::IgnoringOom([&] {
@@ -49,8 +54,23 @@ const cl_icd_dispatch* SetFront(const cl_icd_dispatch* layer) {
            shutdown::ExitHasBegun, Stopped});
     }
   }
+  if (front == nullptr && (late_journal || journal::IsAskedFor())) {
+    journal_in_front = true;
+    FollowJournalSetting();
+  } else if (journal::Writer* const out = journal::writer) {
+    journal::NoteDrivers(*out);
+  }
+  if (journal_in_front) table = journal::TableBefore(*table);
   front = table;
   return table;
+}
+
+void AllowLateJournal() { late_journal = true; }
+
+bool CanChangeJournal() { return front == nullptr || journal_in_front; }
+
+void FollowJournalSetting() {
+  if (journal_in_front) report::IgnoringOom(journal::Start);
 }
 
 }  // namespace clguard::entry

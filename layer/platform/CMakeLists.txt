@@ -11,10 +11,13 @@ if(WIN32)
     hooks/windows/program_frees.cc
     hooks/windows/unloads.cc
     os/windows/loaded_images.cc
+    os/windows/mapped_file.cc
     os/windows/modules.cc
     os/windows/pe_image.cc
     os/windows/process.cc
-    os/windows/threads.cc)
+    os/windows/threads.cc
+    stacks/windows/return_slots.cc
+    stacks/windows/source_in_file.cc)
   return()
 endif()
 
@@ -35,6 +38,7 @@ target_sources(clguard_platform PRIVATE
   os/linux/elf_image.cc
   os/linux/fork_guard.cc
   os/linux/libc.cc
+  os/linux/mapped_file.cc
   os/linux/module_graph.cc
   os/linux/modules.cc
   os/linux/process.cc
@@ -42,6 +46,7 @@ target_sources(clguard_platform PRIVATE
   stacks/linux/interpreters.cc
   stacks/linux/java_frames.cc
   stacks/linux/python_frames.cc
+  stacks/linux/return_slots.cc
   stacks/linux/symbols.cc)
 target_link_libraries(clguard_platform PRIVATE absl::cleanup)
 

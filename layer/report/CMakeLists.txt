@@ -1,5 +1,7 @@
 add_library(clguard_report STATIC
   finding.cc
+  journal_format.cc
+  journal_writer.cc
   json_report.cc
   log.cc
   report_files.cc

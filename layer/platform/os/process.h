@@ -16,6 +16,14 @@ namespace clguard::platform {
 // All strings are UTF-8 where the OS knows an encoding.
 
 std::int64_t ProcessId();
+// 0 on Windows.
+std::int64_t ParentId();
+
+std::string ProgramFile();
+
+// A steady clock that all processes share. It is cheap, and so moves in steps
+// of up to 16.
+std::uint64_t Milliseconds();
 
 // Names and values. Empty in a process with raised privileges, where system
 // layers load too and a path in a setting would be a way in.

@@ -16,11 +16,13 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 
 #include "absl/strings/str_cat.h"
 #include "layer/platform/os/linux/fork_guard.h"
 #include "layer/platform/os/linux/quiet_io.h"
 #include "layer/platform/os/linux/safe_reader.h"
+#include "layer/platform/os/modules.h"
 #include "layer/platform/os/threads.h"
 
 namespace clguard::platform {
@@ -115,6 +117,19 @@ std::optional<std::string> ReplaceableFile(std::string path) {
 const char kListSeparator = ':';
 
 std::int64_t ProcessId() { return getpid(); }
+
+std::int64_t ParentId() { return getppid(); }
+
+std::string ProgramFile() {
+  return ModuleAt(getauxval(AT_PHDR)).value_or(Module()).path;
+}
+
+std::uint64_t Milliseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return static_cast<std::uint64_t>(now.tv_sec) * 1000 +
+         static_cast<std::uint32_t>(now.tv_nsec) / 1'000'000;
+}
 
 std::vector<std::pair<std::string, std::string>> Environment() {
   std::vector<std::pair<std::string, std::string>> variables;

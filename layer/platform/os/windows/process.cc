@@ -49,6 +49,17 @@ const char kListSeparator = ';';
 
 std::int64_t ProcessId() { return GetCurrentProcessId(); }
 
+std::int64_t ParentId() { return 0; }
+
+std::string ProgramFile() {
+  const KeepLastError keep;
+  return Narrow(LongText([](wchar_t* path, DWORD size) {
+    return GetModuleFileNameW(nullptr, path, size);
+  }));
+}
+
+std::uint64_t Milliseconds() { return GetTickCount64(); }
+
 // An elevated process reads it too. Unlike a setuid program, it gets its
 // environment from the account that it runs as.
 std::vector<std::pair<std::string, std::string>> Environment() {

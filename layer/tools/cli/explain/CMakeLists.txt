@@ -1,0 +1,7 @@
+target_sources(clguard_program PRIVATE command.cc explanation.cc places.cc snapshot.cc watch.cc)
+if(WIN32)
+  target_sources(clguard_program PRIVATE other_process_windows.cc)
+else()
+  target_sources(clguard_program PRIVATE other_process_linux.cc)
+endif()
+target_link_libraries(clguard_program PRIVATE clguard_report absl::time)
