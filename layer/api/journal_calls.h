@@ -16,45 +16,6 @@
 
 namespace clguard::journal {
 
-// One call or callback, from its start to its end.
-class Entry {
- public:
-  // `address` and `slot` are the return address and its place.
-  Entry(Writer& out, const char* name, const void* object, Address address,
-        const Address* slot);
-  ~Entry() {
-    if (thread_ != nullptr) thread_->depth = depth_;
-  }
-  Entry(const Entry&) = delete;
-  Entry& operator=(const Entry&) = delete;
-
-  OpenCall& open() const { return *open_; }
-  Call& call() const { return open_->call; }
-
-  // Adds it to the thread's history.
-  void End(cl_int status);
-
- private:
-  Writer& out_;
-  Thread* thread_;
-  OpenCall* open_;
-  std::uint32_t depth_;
-  OpenCall spare_;  // If the file has no room.
-};
-
-// Shows that a thread is in the program's code again, inside a call or not.
-class InCallback {
- public:
-  InCallback();
-
- private:
-  std::optional<Entry> entry_;
-};
-
-// For a forked child, which begins its journal at its first call. Null if there
-// is to be none.
-[[gnu::cold]] Writer* StartInChild();
-
 // The position of the flag that makes a rule's call wait.
 template <int kAt, class... Aspects>
 constexpr int BlockingFlagOf(const api::Enqueue<kAt, Aspects...>*) {
@@ -96,53 +57,57 @@ class Facts {
       std::is_same_v<R, void*> && kHas<cl_context>;
 
  public:
-  void Before(Writer& out, Entry& entry, A... args) {
+  void Before(Seat& seat, OpenCall& open, A... args) {
+    [[maybe_unused]] Writer& out = seat.out;
     if constexpr (kHas<cl_command_queue> && (kEnqueues || kIs<api::Wait>)) {
       queue_ =
-          timeline::QueueOf(objects::Peek(Argument<cl_command_queue>(args...)));
-      if (queue_ != nullptr) entry.call().lane = queue_->At(0).lane();
+          Recall(out, seat.queues, Argument<cl_command_queue>(args...)).lane;
+      if (queue_ != nullptr) open.call.lane = queue_->At(0).lane();
     }
     if constexpr (kIs<api::Launch>) {
-      object_ = objects::Known(Argument<cl_kernel>(args...));
-      entry.call().kernel = KernelNameOf(out, object_);
+      const Recent& kernel =
+          Recall(out, seat.kernels, Argument<cl_kernel>(args...));
+      kernel_ = kernel.record;
+      open.call.kernel = kernel.kernel;
     } else if constexpr (kReleases || kFrees) {
       const void* const handle = api::At<-1>(args...);
-      object_ = objects::Peek(kFrees ? objects::AllocationKey(handle) : handle);
+      Record* const object =
+          objects::Peek(kFrees ? objects::AllocationKey(handle) : handle);
       // Now, in case the driver does not survive it.
-      if (object_ != nullptr && object_->Load().count == 1) {
-        NoteReleased(out, entry.call().caller, *object_);
+      if (object != nullptr && object->Load().count == 1) {
+        NoteReleased(out, open.call.caller, *object);
       }
     } else if constexpr (kIs<api::SetUserEventStatus>) {
       // The driver may run the commands inside this call.
       if (api::At<1>(args...) <= CL_COMPLETE) NoteSet(out, api::At<0>(args...));
     }
     if (Waits(args...)) {
-      NoteWait(out, entry.open(), queue_, kIs<api::Finish>, Events(args...));
+      NoteWait(out, open, queue_, kIs<api::Finish>, Events(args...));
     }
   }
 
-  void AfterSuccess(Writer& out, Call& call, [[maybe_unused]] const void* made,
-                    A... args) {
+  void AfterSuccess(Seat& seat, OpenCall& open,
+                    [[maybe_unused]] const void* made, A... args) {
+    [[maybe_unused]] Writer& out = seat.out;
     if constexpr (objects::Handle<R> || kAllocates) {
-      call.object = reinterpret_cast<Address>(made);
+      open.call.object = reinterpret_cast<Address>(made);
       Record* const record =
           objects::Find(kAllocates ? objects::AllocationKey(made) : made);
       if constexpr (kIs<api::CreateKernel>) {
         NoteKernelName(out, record, api::At<1>(args...));
       } else {
-        NoteMade(out, call, record);
+        NoteMade(out, open.call, record);
       }
     }
     if constexpr (kIs<api::EnqueueFree>) {
       for (const void* pointer : api::ArrayAt<2>(args...)) {
         if (Record* freed = objects::Peek(objects::AllocationKey(pointer))) {
-          NoteReleased(out, call.caller, *freed);
+          NoteReleased(out, open.call.caller, *freed);
         }
       }
     }
     if constexpr (kEnqueues) {
-      NoteCommand(out, call, queue_, object_, Events(args...),
-                  Argument<cl_event*>(args...));
+      AfterEnqueue(seat, open, Events(args...), Argument<cl_event*>(args...));
     }
     if constexpr (kIs<api::SetUserEventStatus>) {
       NoteSet(out, api::At<0>(args...));
@@ -154,6 +119,17 @@ class Facts {
   }
 
  private:
+  void AfterEnqueue(Seat& seat, OpenCall& open,
+                    std::span<const cl_event> wait_list, const cl_event* own) {
+    if (queue_ == nullptr) queue_ = QueueOfEvent(seat.out, own);
+    if (queue_ == nullptr) return;
+    if (kernel_ != nullptr && open.call.kernel == 0) {
+      open.call.kernel = AskKernelName(seat, *kernel_);
+    }
+    Command& command = NoteCommand(seat.out, open, *queue_, kernel_);
+    if (!wait_list.empty()) NoteWaitList(seat.out, command, own, wait_list);
+  }
+
   static bool Waits([[maybe_unused]] A... args) {
     if constexpr (kBlockingAt != api::kNowhere) {
       return api::At<kBlockingAt>(args...) != CL_FALSE;
@@ -171,7 +147,7 @@ class Facts {
   }
 
   const timeline::Queue* queue_ = nullptr;
-  Record* object_ = nullptr;
+  const Record* kernel_ = nullptr;
 };
 
 // Makes the call through `next`. Its caller's caller is the one that is noted.
@@ -183,17 +159,18 @@ template <class Rule, class R, class... A>
   if (out == nullptr && Rule::kClass != api::CallClass::kCount) [[unlikely]] {
     out = StartInChild();
   }
-  if (out == nullptr || platform::IsDetaching()) [[unlikely]] {
+  Seat* const seat = out && !platform::IsDetaching() ? SeatIn(*out) : nullptr;
+  if (seat == nullptr) [[unlikely]] {
     return next(args...);
   }
-  Entry entry(*out, name, api::FirstHandle(args...),
+  Entry entry(*seat, name, api::FirstHandle(args...),
               reinterpret_cast<Address>(CLGUARD_RETURN_ADDRESS()),
               CLGUARD_RETURN_SLOT());
   Facts<Rule, R, A...> facts;
-  facts.Before(*out, entry, args...);
+  facts.Before(*seat, entry.open(), args...);
   const auto end = [&](cl_int status, const void* made) {
     if (status == CL_SUCCESS) {
-      facts.AfterSuccess(*out, entry.call(), made, args...);
+      facts.AfterSuccess(*seat, entry.open(), made, args...);
     }
     entry.End(status);
   };

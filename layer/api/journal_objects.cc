@@ -43,7 +43,7 @@ using NotePage = std::array<Note, 64>;
 }
 
 // It may be of the record's earlier object. Null if there is no room.
-Note* NoteAt(Writer& out, const Record& record) {
+inline Note* NoteAt(Writer& out, const Record& record) {
   constexpr std::size_t kNotes = std::tuple_size_v<NotePage>;
   const Address number = reinterpret_cast<Address>(&record) / sizeof record;
   auto* page = reinterpret_cast<NotePage*>(
@@ -59,7 +59,12 @@ Note* NoteOf(Writer& out, const Record& record) {
   return note && note->generation() == record.generation() ? note : nullptr;
 }
 
-void EndUsage(Writer& out, Note& note) {
+Id KernelNameOf(Writer& out, const Record& kernel) {
+  const Note* const note = NoteOf(out, kernel);
+  return note != nullptr ? note->kernel() : Id{0};
+}
+
+inline void EndUsage(Writer& out, Note& note) {
   if (note.usage.load(kRelaxed) == 0) return;
   if (const Id id = note.usage.exchange(0, kRelaxed)) {
     Usage& usage = out.file().usage[id];
@@ -80,7 +85,7 @@ Note* NewNote(Writer& out, const Record& record) {
 Tag TagOf(const Record* record, std::uint32_t generation) {
   const std::uint64_t both =
       reinterpret_cast<Address>(record) ^ std::uint64_t{generation} << 40;
-  return std::max<Tag>(static_cast<Tag>(both * 0x9E3779B97F4A7C15 >> 32), 1);
+  return static_cast<Tag>(Spread(both, 32));
 }
 
 Tag TagOf(const Record& record) { return TagOf(&record, record.generation()); }
@@ -148,29 +153,18 @@ void NoteDevice(Writer& out, const objects::Dispatch& driver,
   });
 }
 
-[[gnu::cold]] Id AskKernelName(Writer& out, const Record& kernel) {
-  AskDriver([&](const objects::Dispatch& driver) {
-    std::array<char, 1024> name{};
-    driver.clGetKernelInfo(objects::HandleOf<cl_kernel>(kernel),
-                           CL_KERNEL_FUNCTION_NAME, name.size() - 1,
-                           name.data(), nullptr);
-    NoteKernelName(out, &kernel, name.data());
-  });
-  return KernelNameOf(out, &kernel);
-}
-
 void CopyProgress(Queue& queue, const timeline::Lane& lane) {
   queue.submitted.Set(static_cast<std::uint32_t>(lane.submitted()));
   queue.ended.Set(static_cast<std::uint32_t>(lane.ended()));
 }
 
-Queue& QueueFor(Writer& out, const timeline::Lane& lane) {
+inline Queue& QueueFor(Writer& out, const timeline::Lane& lane) {
   File& file = out.file();
   const Point::LaneId id = lane.At(0).lane();
   const std::size_t index = id % file.queues.size();
   Queue& queue = file.queues[index];
   CopyProgress(queue, lane);
-  queue.in_order.Set(lane.in_order() ? 1 : 0);
+  queue.in_order.Set(lane.in_order());
   if (queue.lane() != id) [[unlikely]] {
     queue.lane.Set(id);
     file.queues_used |= std::uint64_t{1} << index;
@@ -221,37 +215,18 @@ void AddGateTo(Writer& out, OpenCall& wait, const Record& event) {
   });
 }
 
-void CopyArguments(Command& command, const Record* kernel) {
+inline void CopyArguments(Command& command, const Record* kernel) {
   const auto* const details =
       kernel != nullptr ? kernel->details<api::KernelDetails>() : nullptr;
-  const std::size_t count = std::min(details ? details->arguments.size() : 0,
-                                     command.arguments.size());
-  for (std::size_t i = 0; i < count; ++i) {
-    const api::Binding& binding = details->arguments[i];
+  std::span<const api::Binding> bindings;
+  if (details != nullptr) bindings = details->arguments;
+  bindings =
+      bindings.first(std::min(bindings.size(), command.arguments.size()));
+  command.argument_count.Set(static_cast<std::uint16_t>(bindings.size()));
+  for (auto* tag = command.arguments.data(); const auto& binding : bindings) {
     const Record* const object = binding.record();
-    command.arguments[i].Set(object ? TagOf(object, binding.generation()) : 0);
+    (tag++)->Set(object != nullptr ? TagOf(object, binding.generation()) : 0);
   }
-  command.argument_count.Set(static_cast<std::uint16_t>(count));
-}
-
-// User events first, since they are what a hang comes down to.
-void CopyWaitList(Writer& out, Command& command, const Record* own,
-                  std::span<const cl_event> wait_list) {
-  Place first{};
-  Place second{};
-  for (cl_event handle : wait_list) {
-    const Record* const event = objects::Known(handle);
-    // The call may have stored its own event over one of the list.
-    if (!event || event == own || timeline::IsSettled(*event)) continue;
-    const Point point = event->point;
-    if (event->type() == Type::kUserEvent) {
-      second = std::exchange(first, {kUserEventLane, AddGate(out, *event)});
-    } else if (second.lane == 0 && !timeline::HasEndedUpTo(point)) {
-      (first.lane == 0 ? first : second) = PlaceOf(point);
-    }
-  }
-  command.after[0].Set(first);
-  command.after[1].Set(second);
 }
 
 }  // namespace
@@ -263,6 +238,29 @@ void Start() {
   objects::ForEachRecord([&](Record& record) {
     if (record.Load().count != 0) NoteMade(*out, {}, &record);
   });
+}
+
+Writer* StartInChild() {
+  if (IsWanted() && wanted.exchange(false) && shutdown::RecordsAreSound() &&
+      !shutdown::ExitHasBegun()) {
+    report::IgnoringOom(Start);
+  }
+  return writer;
+}
+
+void Remember(Writer& out, Recent& recent, const void* handle) {
+  recent = {};
+  const Record* const record = objects::Find(handle);
+  if (record == nullptr) return;
+  const objects::State state = record->Load();
+  if (state.life != objects::Life::kHeld) return;
+  if (state.kind == Kind::kKernel) {
+    recent = {handle, record, record->generation(), KernelNameOf(out, *record),
+              nullptr};
+  } else if (state.kind == Kind::kQueue) {
+    recent = {handle, record, record->generation(), 0,
+              timeline::QueueOf(record)};
+  }
 }
 
 void NoteDrivers(Writer& out) {
@@ -301,11 +299,6 @@ void NoteMade(Writer& out, const Call& call, Record* object) {
 void NoteKernelName(Writer& out, const Record* kernel, const char* name) {
   Note* const note = kernel != nullptr ? NewNote(out, *kernel) : nullptr;
   if (note != nullptr) note->kernel.Set(out.KernelNamed(name));
-}
-
-Id KernelNameOf(Writer& out, const Record* kernel) {
-  const Note* const note = kernel != nullptr ? NoteOf(out, *kernel) : nullptr;
-  return note != nullptr ? note->kernel() : Id{0};
 }
 
 void NoteReleased(Writer& out, Caller caller, Record& object) {
@@ -359,29 +352,62 @@ void NoteWait(Writer& out, OpenCall& wait, const timeline::Queue* queue,
   }
 }
 
-void NoteCommand(Writer& out, Call& call, const timeline::Queue* queue,
-                 const Record* kernel, std::span<const cl_event> wait_list,
-                 const cl_event* event) {
-  const Record* const own = event ? objects::Known(*event) : nullptr;
-  const Point point = own != nullptr     ? own->point.load()
-                      : queue != nullptr ? queue->Tail()
-                                         : Point();
-  const timeline::Queue* const lane = timeline::QueueOf(point);
-  if (lane == nullptr) return NoteProgress(out);
-  Queue& to = QueueFor(out, *lane);
-  if (point.number() <= lane->ended()) return;
-  if (kernel != nullptr && call.kernel == 0 &&
-      out.file().kernels.size() < decltype(File::kernels)::kCapacity) {
-    call.kernel = AskKernelName(out, *kernel);
-  }
-  Command& command = to.commands[point.number() % to.commands.size()];
-  command.caller.Set(call.caller);
-  command.name.Set(call.name);
-  command.kernel.Set(call.kernel);
-  command.done.Set(0);
-  CopyWaitList(out, command, own, wait_list);
+Command& NoteCommand(Writer& out, const OpenCall& open,
+                     const timeline::Queue& queue, const Record* kernel) {
+  // If threads share the queue it may be a later one, which ends no sooner.
+  const auto number = static_cast<std::uint32_t>(queue.submitted());
+  Queue& to = QueueFor(out, queue);
+  Command& command = to.commands[number % to.commands.size()];
+  command.caller.Set(open.call.caller);
+  command.name.Set(open.call.name);
+  command.kernel.Set(open.call.kernel);
+  command.done.Set(open.activity == Activity::kWait && !queue.in_order());
+  command.place.Set({queue.At(0).lane(), number});
+  command.after[0].Set({});
+  command.after[1].Set({});
   CopyArguments(command, kernel);
-  command.place.Set(PlaceOf(point));
+  return command;
+}
+
+// User events first, since they are what a hang comes down to.
+void NoteWaitList(Writer& out, Command& command, const cl_event* own,
+                  std::span<const cl_event> wait_list) {
+  Place first{};
+  Place second{};
+  for (cl_event handle : wait_list) {
+    const Record* const event = objects::Known(handle);
+    // The call may have stored its own event over one of the list.
+    if (own != nullptr && handle == *own) continue;
+    if (event == nullptr || timeline::IsSettled(*event)) continue;
+    const Point point = event->point;
+    if (event->type() == Type::kUserEvent) {
+      second = std::exchange(first, {kUserEventLane, AddGate(out, *event)});
+    } else if (second.lane == 0 && !timeline::HasEndedUpTo(point)) {
+      (first.lane == 0 ? first : second) = PlaceOf(point);
+    }
+  }
+  command.after[0].Set(first);
+  command.after[1].Set(second);
+}
+
+const timeline::Queue* QueueOfEvent(Writer& out, const cl_event* event) {
+  NoteProgress(out);
+  const Record* const record = event ? objects::Known(*event) : nullptr;
+  return record != nullptr ? timeline::QueueOf(record->point.load()) : nullptr;
+}
+
+Id AskKernelName(Seat& seat, const Record& kernel) {
+  Writer& out = seat.out;
+  if (out.file().kernels.size() == out.file().kernels.kCapacity) return 0;
+  AskDriver([&](const objects::Dispatch& driver) {
+    std::array<char, 1024> name{};
+    driver.clGetKernelInfo(objects::HandleOf<cl_kernel>(kernel),
+                           CL_KERNEL_FUNCTION_NAME, name.size() - 1,
+                           name.data(), nullptr);
+    NoteKernelName(out, &kernel, name.data());
+  });
+  seat.kernels.fill({});
+  return KernelNameOf(out, kernel);
 }
 
 void NoteProgress(Writer& out, std::span<const cl_event> events) {

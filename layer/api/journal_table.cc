@@ -1,5 +1,7 @@
 #include "layer/api/journal_table.h"
 
+#include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "layer/api/callback_rules.h"
@@ -14,16 +16,19 @@ constinit std::atomic<const cl_icd_dispatch*> past_journal = nullptr;
 
 // A lookup by name may answer with a function of the tables behind this one.
 void* WithJournal(std::string_view name, void* function) {
-#define CLGUARD_SLOT(member, ...)                                        \
-  if (name == #member &&                                                 \
-      (function == OwnEntry(name) ||                                     \
-       function ==                                                       \
-           reinterpret_cast<void*>(slots::member::In(*past_journal)))) { \
-    return reinterpret_cast<void*>(slots::member::In(journaling));       \
-  }
+  static constexpr std::array<std::string_view, kSlotCount> kNames = {
+#define CLGUARD_SLOT(member, ...) #member,
 #include "layer/api/entry_points.def"
 #undef CLGUARD_SLOT
-  return function;
+  };
+  const auto slot = std::ranges::find(kNames, name) - kNames.begin();
+  if (slot == std::ssize(kNames)) return function;
+  const auto in = [&](const cl_icd_dispatch* table) {
+    return reinterpret_cast<void* const*>(table)[slot];
+  };
+  return function == in(&OwnTable()) || function == in(past_journal)
+             ? in(&journaling)
+             : function;
 }
 
 template <class S, Name kName, class Rule, class R, class... A>
@@ -42,7 +47,7 @@ struct JournalSlot {
     }
   }
 
-  // Apart, so that it is only a jump while the journal is off.
+  // For a journal that may begin later. Until then it is only a jump.
   static R CL_API_CALL Enter(A... args) {
     return (journal::IsWanted() ? Written : Next())(args...);
   }
@@ -51,7 +56,9 @@ struct JournalSlot {
 template <class S, Name kName, class Rule, class R, class... A>
 void InstallJournal(R(CL_API_CALL*& slot)(A...)) {
   using Calls = JournalSlot<S, kName, Rule, R, A...>;
-  slot = Calls::Next() != nullptr ? Calls::Enter : nullptr;
+  slot = Calls::Next() == nullptr ? nullptr
+         : journal::IsWanted()    ? Calls::Written
+                                  : Calls::Enter;
 }
 
 // A slot of another OS.

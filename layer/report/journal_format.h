@@ -89,7 +89,7 @@ struct Site {
 using Caller = std::uint64_t;
 inline constexpr int kCallerBits = 16;
 
-// Stands for one object, whoever has its handle later. Never 0.
+// Stands for one object, whoever has its handle later. 0 is for none.
 using Tag = std::uint32_t;
 
 // A command's place: its queue's lane in the timeline, and its number there.
@@ -126,7 +126,7 @@ struct Thread {
   std::uint64_t calls;  // So many have been written to `history`, in a circle.
   std::uint32_t is_main;
   std::uint32_t depth;
-  std::array<OpenCall, 4> open;  // Outermost first.
+  std::array<OpenCall, 8> open;  // Outermost first.
   std::array<Call, 256> history;
 };
 
@@ -243,7 +243,7 @@ struct File {
   List<Thread, 128> threads;
   Text<16> end;  // The magic again.
 };
-static_assert(sizeof(File) == 1'873'368);
+static_assert(sizeof(File) == 1'902'040);
 
 // Tells one build of a program or library from another, and for ELF survives
 // stripping. 0 if the file cannot be read.

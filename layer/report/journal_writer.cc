@@ -174,11 +174,6 @@ void NoteStage(Stage stage, int exit_status) {
   }
 }
 
-Id Writer::AddName(const char* call) {
-  return InternItem(names_, reinterpret_cast<Address>(call), file_->names,
-                    [&](auto& name) { name.Set(call); });
-}
-
 Id Writer::KernelNamed(std::string_view name) {
   return InternItem(kernels_, HashOf(name) | 1, file_->kernels,
                     [&](auto& kernel) { kernel.Set(name); });
@@ -197,31 +192,46 @@ Id Writer::UsageOf(Caller caller, Memory kind) {
   return id != 0 ? id : rest;
 }
 
-// A frame of varying size makes it read a word that is no return address, once.
-ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS ABSL_ATTRIBUTE_NO_SANITIZE_THREAD Caller
-Writer::CallerAt(Address address, const Address* slot, Address stack_end) {
-  for (bool has_learnt = false;; has_learnt = true) {
-    Caller caller = 0;
-    int bits = 0;
-    Address next = address;
-    auto place = reinterpret_cast<Address>(slot);
-    for (std::size_t step = 0; step < kMostSteps; ++step) {
-      const auto frame = std::bit_cast<KnownFrame>(frames_.Find(next));
-      if (frame.is_known == 0) [[unlikely]] {
-        if (has_learnt || frames_.IsFull()) return caller;
-        break;
-      }
-      caller |= Caller{frame.site} << bits;
-      if (frame.site != 0) bits += kCallerBits;
-      place += frame.to_next * sizeof(Address);
-      if (bits == 64 || frame.to_next == 0 || place >= stack_end ||
-          step == kMostSteps - 1) {
-        return caller;
-      }
-      next = *reinterpret_cast<const Address*>(place);
-    }
+Origin Writer::Trace(const char* call, Address address, const Address* slot,
+                     Address stack_end) {
+  const Id name = InternItem(names_, reinterpret_cast<Address>(call),
+                             file_->names, [&](auto& text) { text.Set(call); });
+  const Origin start{call, address, slot, 0, {}, {}, name};
+  Origin origin = start;
+  if (address != 0 && !Follow(origin, stack_end) && !frames_.IsFull()) {
     report::IgnoringOom([&] { LearnFrames(address, slot); });
+    Follow(origin = start, stack_end);
   }
+  return origin;
+}
+
+// A frame of varying size makes it read a word that is no return address, once.
+ABSL_ATTRIBUTE_NO_SANITIZE_ADDRESS ABSL_ATTRIBUTE_NO_SANITIZE_THREAD bool
+Writer::Follow(Origin& origin, Address stack_end) const {
+  Address address = origin.address;
+  std::size_t offset = 0;
+  int bits = 0;
+  for (std::size_t step = 0; step < kMostSteps; ++step) {
+    const auto frame = std::bit_cast<KnownFrame>(frames_.Find(address));
+    if (frame.is_known == 0) return false;
+    origin.caller |= Caller{frame.site} << bits;
+    if (frame.site != 0) bits += kCallerBits;
+    offset += frame.to_next;
+    if (bits == 64 || frame.to_next == 0 ||
+        reinterpret_cast<Address>(origin.slot) + offset * sizeof address >=
+            stack_end) {
+      break;
+    }
+    address = origin.slot[offset];
+    if (step >= origin.marks.size() || offset > UINT16_MAX) {
+      origin.call = nullptr;
+    }
+    for (std::size_t i = step; i < origin.marks.size(); ++i) {
+      origin.marks[i] = static_cast<std::uint32_t>(address);
+      origin.offsets[i] = static_cast<std::uint16_t>(offset);
+    }
+  }
+  return true;
 }
 
 void Writer::LearnFrames(Address address, const Address* slot) {

@@ -16,13 +16,19 @@ namespace clguard::journal {
 
 using platform::Address;
 
+// A hash of so many bits.
+constexpr std::size_t Spread(std::uint64_t key, int bits) {
+  return static_cast<std::size_t>(key * 0x9E3779B97F4A7C15 >> (64 - bits));
+}
+
 // A map that only grows. Neither keys nor values are 0.
 template <int kBits>
 class Index {
  public:
   // 0 if it is missing.
   std::uint64_t Find(std::uint64_t key) const {
-    for (std::size_t at = Home(key);; at = (at + 1) % entries_.size()) {
+    for (std::size_t at = Spread(key, kBits);;
+         at = (at + 1) % entries_.size()) {
       const std::uint64_t there = entries_[at].key.load();
       if (there == key) return entries_[at].value.load();
       if (there == 0) return 0;
@@ -49,12 +55,9 @@ class Index {
     std::atomic<std::uint64_t> key, value;
   };
 
-  static std::size_t Home(std::uint64_t key) {
-    return static_cast<std::size_t>(key * 0x9E3779B97F4A7C15 >> (64 - kBits));
-  }
-
   std::atomic<std::uint64_t>* PlaceOf(std::uint64_t key) {
-    for (std::size_t at = Home(key);; at = (at + 1) % entries_.size()) {
+    for (std::size_t at = Spread(key, kBits);;
+         at = (at + 1) % entries_.size()) {
       std::uint64_t there = entries_[at].key;
       if (there == 0) {
         if (IsFull()) return nullptr;
@@ -71,37 +74,46 @@ class Index {
   std::array<Entry, std::size_t{1} << kBits> entries_;
 };
 
+// A call's name and caller, and how to know the same call again.
+struct Origin {
+  const char* call;  // Null if it cannot be known again.
+  Address address;
+  const Address* slot;
+  Caller caller;
+  // Further return addresses: their lower halves, and how many words above
+  // `slot` they lie. The last is repeated, and with none the offsets are 0.
+  std::array<std::uint32_t, 4> marks;
+  std::array<std::uint16_t, 4> offsets;
+  Id name;
+};
+
 // One file's. It starts as zeroed memory, most of which is never touched, and
 // is never freed.
 class Writer {
  public:
   File& file() const { return *file_; }
 
-  // Of a string literal.
-  Id NameOf(const char* call) {
-    const auto id = names_.Find(reinterpret_cast<Address>(call));
-    return id != 0 ? static_cast<Id>(id) : AddName(call);
-  }
-
   Id KernelNamed(std::string_view name);
   Id UsageOf(Caller caller, Memory kind);
 
-  // Who made a call that returns to `address`. `slot` is where this thread's
-  // stack has that, or null. Nothing is read from `stack_end` on.
+  // For a call, named by a literal, that returns to `address`. `slot` is where
+  // this thread's stack has that, or null. Nothing is read from `stack_end` on.
   //
   // An unwinder would take microseconds. So it runs once for each return
   // address, to learn how far up the stack the next one lies.
-  Caller CallerAt(Address address, const Address* slot, Address stack_end);
+  Origin Trace(const char* call, Address address, const Address* slot,
+               Address stack_end);
 
   // For the notes on objects, and for threads and devices.
   Index<16> note_pages;
-  Index<9> owners;
+  Index<12> owners;
 
  private:
   friend Writer* Open();
   friend void LeaveToParent();
 
-  [[gnu::cold]] Id AddName(const char* call);
+  // False if it met a return address that is new.
+  bool Follow(Origin& origin, Address stack_end) const;
   [[gnu::cold]] void LearnFrames(Address address, const Address* slot);
   std::uint64_t AddSite(Address address);
 

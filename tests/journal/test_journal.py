@@ -80,7 +80,7 @@ class Verdicts(Case):
 
     def test_a_crash_outside_opencl(self):
         for steps in ("start launch finish crash", "start launch hang crash",
-                      "start unordered launch_and_wait crash"):
+                      "start unordered launch_and_wait hang crash"):
             self.play(steps, SEGV)
             self.assertIn("OpenCL was not involved", self.explain())
 

@@ -185,9 +185,9 @@ class Explainer {
     } else if (snapshot_.is_live) {
       SayLive(lines);
     } else if (stage_ == Stage::kExited && !request_.signal) {
-      lines.push_back(StrFormat(
-          "The program exited with status %d. It did not crash or hang.",
-          file_.header.exit_status()));
+      lines.push_back(
+          StrFormat("The program exited with status %d. It did not crash.",
+                    file_.header.exit_status()));
     } else {
       SayDead(lines);
       if (!short_now) SayIfMuchMemory(lines);
@@ -355,9 +355,9 @@ class Explainer {
                   ", which nobody has set");
   }
 
-  // Whole sentences.
-  std::string Describe(const journal::Command& command) {
-    std::string text = CommandAt(command) + ".";
+  // Sentences on what it waits for and has lost, each after a space.
+  std::string Remarks(const journal::Command& command) {
+    std::string text;
     for (const auto& after : command.after) {
       if (after().lane == journal::kUserEventLane) {
         const journal::Deed* const gate = Gate(after().number);
@@ -379,25 +379,28 @@ class Explainer {
   // Each distinct one once, with its count.
   Lines DescribeAll(std::span<const journal::Command* const> commands,
                     std::uint64_t forgotten, std::size_t most) {
-    std::vector<std::pair<std::string, std::uint64_t>> groups;
+    struct Group {
+      std::pair<std::string, std::string> name_and_remarks;
+      std::uint64_t count;
+    };
+    std::vector<Group> groups;
     for (const journal::Command* command : commands) {
-      const std::string text = Describe(*command);
-      auto same =
-          std::ranges::find(groups, text, &decltype(groups)::value_type::first);
-      if (same == groups.end()) same = groups.emplace(same, text, 0);
-      ++same->second;
+      const std::pair key(CommandAt(*command), Remarks(*command));
+      auto same = std::ranges::find(groups, key, &Group::name_and_remarks);
+      if (same == groups.end()) same = groups.insert(same, {key, 0});
+      ++same->count;
     }
-    // Those of which there is more to say come first.
-    std::ranges::stable_partition(groups, [](const auto& group) {
-      return absl::StrContains(group.first, "). It");
+    std::ranges::stable_partition(groups, [](const Group& group) {
+      return !group.name_and_remarks.second.empty();
     });
     Lines lines;
-    for (const auto& [text, count] : groups) {
+    for (const auto& [texts, count] : groups) {
       if (lines.size() == most) {
         forgotten += count;
       } else {
-        lines.push_back(
-            count == 1 ? text : StrCat(count, " launches or calls of ", text));
+        lines.push_back(StrCat(texts.first,
+                               count == 1 ? "" : StrCat(", ", count, " times"),
+                               ".", texts.second));
       }
     }
     if (forgotten != 0) {

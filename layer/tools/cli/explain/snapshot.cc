@@ -31,8 +31,7 @@ bool IsSound(const File& file) {
     return is_call(open.call) && open.activity <= journal::Activity::kCallback;
   };
   const auto is_thread = [&](const journal::Thread& thread) {
-    return thread.depth <= thread.open.size() &&
-           std::ranges::all_of(thread.open, is_open_call) &&
+    return std::ranges::all_of(thread.open, is_open_call) &&
            std::ranges::all_of(thread.history, is_call);
   };
   const auto is_queue = [](const journal::Queue& queue) {

@@ -28,7 +28,8 @@ Snapshot TakeSnapshot(const std::string& path);
 // Outermost first.
 inline std::span<const journal::OpenCall> OpenCalls(
     const journal::Thread& thread) {
-  return std::span(thread.open).first(thread.depth);
+  return std::span(thread.open)
+      .first(std::min<std::size_t>(thread.depth, thread.open.size()));
 }
 
 // How long the call has lasted, in milliseconds, if that is known.
