@@ -1,7 +1,5 @@
 #include "layer/tools/cli/explain/explanation.h"
 
-#include <CL/cl.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -14,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
+#include "layer/report/error_names.h"
 #include "layer/tools/cli/explain/places.h"
 
 namespace clguard::tools::explain {
@@ -25,89 +24,12 @@ using absl::StrFormat;
 using journal::Activity;
 using journal::OpenCall;
 using journal::Stage;
+using report::ErrorName;
 using Lines = std::vector<std::string>;
 
 // Of threads, commands and sites in a verdict, and in the evidence.
 constexpr std::size_t kMostInVerdict = 3;
 constexpr std::size_t kMostInEvidence = 8;
-
-std::string ErrorName(cl_int status) {
-  // From -1 downwards, and from -30.
-  constexpr std::array kFailures = {"DEVICE_NOT_FOUND",
-                                    "DEVICE_NOT_AVAILABLE",
-                                    "COMPILER_NOT_AVAILABLE",
-                                    "MEM_OBJECT_ALLOCATION_FAILURE",
-                                    "OUT_OF_RESOURCES",
-                                    "OUT_OF_HOST_MEMORY",
-                                    "PROFILING_INFO_NOT_AVAILABLE",
-                                    "MEM_COPY_OVERLAP",
-                                    "IMAGE_FORMAT_MISMATCH",
-                                    "IMAGE_FORMAT_NOT_SUPPORTED",
-                                    "BUILD_PROGRAM_FAILURE",
-                                    "MAP_FAILURE",
-                                    "MISALIGNED_SUB_BUFFER_OFFSET",
-                                    "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST",
-                                    "COMPILE_PROGRAM_FAILURE",
-                                    "LINKER_NOT_AVAILABLE",
-                                    "LINK_PROGRAM_FAILURE",
-                                    "DEVICE_PARTITION_FAILED",
-                                    "KERNEL_ARG_INFO_NOT_AVAILABLE"};
-  constexpr std::array kInvalid = {"VALUE",
-                                   "DEVICE_TYPE",
-                                   "PLATFORM",
-                                   "DEVICE",
-                                   "CONTEXT",
-                                   "QUEUE_PROPERTIES",
-                                   "COMMAND_QUEUE",
-                                   "HOST_PTR",
-                                   "MEM_OBJECT",
-                                   "IMAGE_FORMAT_DESCRIPTOR",
-                                   "IMAGE_SIZE",
-                                   "SAMPLER",
-                                   "BINARY",
-                                   "BUILD_OPTIONS",
-                                   "PROGRAM",
-                                   "PROGRAM_EXECUTABLE",
-                                   "KERNEL_NAME",
-                                   "KERNEL_DEFINITION",
-                                   "KERNEL",
-                                   "ARG_INDEX",
-                                   "ARG_VALUE",
-                                   "ARG_SIZE",
-                                   "KERNEL_ARGS",
-                                   "WORK_DIMENSION",
-                                   "WORK_GROUP_SIZE",
-                                   "WORK_ITEM_SIZE",
-                                   "GLOBAL_OFFSET",
-                                   "EVENT_WAIT_LIST",
-                                   "EVENT",
-                                   "OPERATION",
-                                   "GL_OBJECT",
-                                   "BUFFER_SIZE",
-                                   "MIP_LEVEL",
-                                   "GLOBAL_WORK_SIZE",
-                                   "PROPERTY",
-                                   "IMAGE_DESCRIPTOR",
-                                   "COMPILER_OPTIONS",
-                                   "LINKER_OPTIONS",
-                                   "DEVICE_PARTITION_COUNT",
-                                   "PIPE_SIZE",
-                                   "DEVICE_QUEUE",
-                                   "SPEC_ID"};
-  static_assert(-std::ssize(kFailures) == CL_KERNEL_ARG_INFO_NOT_AVAILABLE);
-  static_assert(CL_INVALID_VALUE + 1 - std::ssize(kInvalid) ==
-                CL_INVALID_SPEC_ID);
-  const auto below = [&](std::int64_t first) {
-    return static_cast<std::size_t>(first - status);
-  };
-  if (const std::size_t at = below(-1); at < kFailures.size()) {
-    return StrCat("CL_", kFailures[at]);
-  }
-  if (const std::size_t at = below(CL_INVALID_VALUE); at < kInvalid.size()) {
-    return StrCat("CL_INVALID_", kInvalid[at]);
-  }
-  return StrCat("error ", status);
-}
 
 std::string Counted(std::uint64_t count, const std::string& noun) {
   std::string digits = StrCat(count);
@@ -390,7 +312,7 @@ class Explainer {
       if (same == groups.end()) same = groups.insert(same, {key, 0});
       ++same->count;
     }
-    std::ranges::stable_partition(groups, [](const Group& group) {
+    std::stable_partition(groups.begin(), groups.end(), [](const Group& group) {
       return !group.name_and_remarks.second.empty();
     });
     Lines lines;
