@@ -63,6 +63,7 @@ void PrintExplanation(const Snapshot& snapshot,
     if (!line.empty()) absl::StrAppend(&text, "  ", line, "\n");
   }
   std::fputs(text.c_str(), stderr);
+  std::fflush(stderr);  // Windows buffers it if it is a file.
 }
 
 // Only the header: most processes need no more.
@@ -90,6 +91,7 @@ class Watch::State {
   bool Look() {
     const std::lock_guard lock(mutex_);
     if (!folder_) return false;
+    ExplainUnknownEnd();
     ReadList();
     for (auto at = journals_.begin(); at != journals_.end();) {
       const auto each = at++;
@@ -126,6 +128,8 @@ class Watch::State {
         (outcome->kind == Outcome::Kind::kExited ||
          platform::ParentId() == 0)) {
       ExplainEnd(*unexplained_, signal);
+    } else {
+      ExplainUnknownEnd();
     }
     folder_.reset();
   }
@@ -222,15 +226,22 @@ class Watch::State {
     if (signal || (!end && !HasExited(journal->path)))
       snapshot = Read(*journal);
     Forget(journal);
-    unexplained_.reset();
-    if (!snapshot) return;
-    // With no call in progress, an unknown end may be an ordinary _exit.
-    if (signal || (snapshot->file->header.stage() == journal::Stage::kRunning &&
-                   !LongCalls(*snapshot, 0).empty())) {
+    ExplainUnknownEnd();
+    if (snapshot && signal) {
       ExplainEnd(*snapshot, signal);
     } else {
       unexplained_ = std::move(snapshot);
     }
+  }
+
+  void ExplainUnknownEnd() {
+    // With no call in progress, it may have been an ordinary _exit.
+    if (unexplained_ &&
+        unexplained_->file->header.stage() == journal::Stage::kRunning &&
+        !LongCalls(*unexplained_, 0).empty()) {
+      PrintExplanation(*unexplained_, std::nullopt);
+    }
+    unexplained_.reset();
   }
 
   const Period hang_after_;
@@ -240,7 +251,9 @@ class Watch::State {
   std::filesystem::path list_;
   std::uintmax_t read_ = 0;
   Journals journals_;
-  std::optional<Snapshot> unexplained_;  // Of the last process to end.
+  // Of a process that has just ended, nobody knows how. The program's own end
+  // may be about to tell.
+  std::optional<Snapshot> unexplained_;
 };
 
 Watch::Watch(Period hang_after, Command& command) {
