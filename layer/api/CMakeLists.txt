@@ -12,6 +12,9 @@ add_library(clguard_api STATIC
   extensions.cc
   handle_checks.cc
   host_frees.cc
+  journal_objects.cc
+  journal_seat.cc
+  journal_table.cc
   kernel_rules.cc
   plugins.cc
   query_rules.cc

@@ -10,6 +10,7 @@
 #include "layer/api/count_rules.h"
 #include "layer/api/dispatch.h"
 #include "layer/api/enqueue_rules.h"
+#include "layer/api/journal_calls.h"
 #include "layer/api/validation.h"
 #include "layer/report/log.h"
 
@@ -60,7 +61,12 @@ class Extension<kName, R(A...), Rule> {
 
   template <std::size_t kIndex>
   static R CL_API_CALL Wrapper(A... args) {
-    return Enter(targets_[kIndex], args...);
+    return (journal::IsWanted() ? Written : Enter)(targets_[kIndex], args...);
+  }
+
+  [[gnu::noinline]] static R Written(Function target, A... args) {
+    return journal::Journaled<Rule, R>(
+        kName.text, [&](A... all) { return Enter(target, all...); }, args...);
   }
 
   [[gnu::noinline]] static R Enter(Function target, A... args) {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "clguard/clguard.h"
+#include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
 #include "layer/entry/startup.h"
 #include "layer/entry/test_settings.h"
@@ -87,6 +88,7 @@ int IsActive() {
 }
 
 int Enable() {
+  entry::AllowLateJournal();
   if (IsGuarding()) {
     entry::PrepareToEnable();
     entry::FinishEnabling();
@@ -146,13 +148,14 @@ int SetOption(const char* name, const char* value) {
       (IsGuarding() || WhyPassive()) && !wanted.Set(name, value) &&
       (wanted.mode != now.mode || wanted.hooks != now.hooks ||
        wanted.host_memory != now.host_memory ||
-       wanted.late_calls != now.late_calls ||
-       wanted.validate != now.validate)) {
+       wanted.late_calls != now.late_calls || wanted.validate != now.validate ||
+       (wanted.journal != now.journal && !entry::CanChangeJournal()))) {
     return Fail(
         CLGUARD_TOO_LATE,
         absl::StrFormat("%s cannot change once OpenCL has started", name));
   }
   const auto fault = ChangeSetting(name, value);
+  if (CurrentSettings().journal != now.journal) entry::FollowJournalSetting();
   return fault ? Fail(CLGUARD_INVALID_ARGUMENT, *fault) : CLGUARD_OK;
 }
 

@@ -28,6 +28,9 @@ struct SourcePlace {
 // function that has it. Never empty. Reads the module's file.
 std::vector<SourcePlace> SourceAt(Address address, const Module& module);
 
+// The same, for a module that is not loaded.
+std::vector<SourcePlace> SourceInFile(const std::string& path, Address offset);
+
 struct ScriptStack {
   std::vector<SourcePlace> frames;  // Innermost first.
   // How many of the native frames are inside the script's innermost call.

@@ -8,6 +8,7 @@
 
 #include "layer/entry/test_settings.h"
 #include "layer/settings.h"
+#include "layer/tools/cli/explain/watch.h"
 #include "layer/tools/cli/recording.h"
 #include "layer/tools/cli/tree/summary.h"
 #include "layer/tools/host/host.h"
@@ -30,6 +31,7 @@ std::string Anchored(std::string_view name, const std::string& value) {
   std::ignore = parsed.Set(name, value);
   std::string path;
   if (name == "REPORT") path = parsed.report;
+  if (name == "JOURNAL") path = parsed.journal;
   if (name == "SUPPRESSIONS") path = parsed.suppressions;
   if (name == "LOG" && parsed.log != kLogStderr && parsed.log != kLogOff) {
     path = parsed.log;
@@ -86,6 +88,7 @@ void Run(const RunOptions& options) {
     recording.emplace(options.record, command);
   }
   tree::Collector collector(options.tree, command);
+  explain::Watch journals(options.hang_after, command);
   std::string why_no_file;
   const fs::path loaded_file = CreateLoadedFile(why_no_file);
   if (!loaded_file.empty()) {
@@ -107,10 +110,13 @@ void Run(const RunOptions& options) {
   std::optional<Outcome> failure;
   if (!has_work_after && !loaded_file.empty()) {
     failure = Become(command,
-                     {[&] { return IsEmptyFile(loaded_file); }, check_loaded});
+                     journals.Beside({[&] { return IsEmptyFile(loaded_file); },
+                                      [&](int) { check_loaded(); }}));
   }
+  journals.Begin();
   const OwnFiles files = has_work_after ? OwnFiles::kKeep : OwnFiles::kClose;
   const Outcome outcome = failure ? *failure : RunAttached(command, files);
+  journals.Conclude(outcome);
 
   if (outcome.kind == Outcome::Kind::kNotStarted) {
     fs::remove(loaded_file, ignored);

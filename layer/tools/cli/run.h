@@ -19,6 +19,7 @@ struct RunOptions {
   tree::Options tree;
   // Valid values, by the names of settings.def.
   std::map<std::string_view, std::string> settings;
+  Period hang_after;
   bool isolate = false;
   bool no_preload = false;
   std::string record;                // A file, or empty.
