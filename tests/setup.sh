@@ -5,6 +5,13 @@ BUILD_PACKAGES=(
   ca-certificates cmake g++ make libabsl-dev libcli11-dev nlohmann-json3-dev
   ocl-icd-opencl-dev opencl-c-headers
 )
+TEST_PACKAGES=(
+  "${BUILD_PACKAGES[@]}" ccache dpkg-dev file git libbenchmark-dev libgmock-dev libgtest-dev
+  ninja-build pkg-config python3
+)
+
+# A miss in the compiler cache then costs no run of the preprocessor.
+export CCACHE_DEPEND=1
 
 # Downloads stay here between runs.
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/clguard
@@ -30,9 +37,12 @@ install_packages() {
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}" >&2
-  update_lists
-  as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  local install=(
+    as_root env DEBIAN_FRONTEND=noninteractive
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=600 "${missing[@]}"
+  )
+  # The lists may be missing or stale.
+  "${install[@]}" &>/dev/null || { update_lists && "${install[@]}" >/dev/null; }
 }
 
 # Prints the folder of an unpacked source package. It has apt lists of its own,

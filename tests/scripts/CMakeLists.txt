@@ -5,9 +5,11 @@ endif()
 add_library(breach_layer MODULE breach_layer.cc)
 target_link_libraries(breach_layer PRIVATE clguard_options)
 
-add_python_cases(test_scripts Replay Promises Search Bugs Reduce Record RealCrashes Comparison)
+add_python_cases(test_scripts
+  Replay Promises Search Bugs Reduce Record Comparison FullBugs FullRealCrashes)
+set_tests_properties(scripts.FullBugs scripts.FullRealCrashes PROPERTIES LABELS full)
 # The longest start first.
-set_tests_properties(scripts.Bugs scripts.RealCrashes PROPERTIES COST 100)
+set_tests_properties(scripts.Bugs PROPERTIES COST 100)
 
 set(environment CLGUARDTEST_BUILD=${PROJECT_BINARY_DIR} PYTHONDONTWRITEBYTECODE=1)
 add_comparison(quick 1-200 fake)

@@ -306,7 +306,7 @@ class Search(Case):
         self.refused("cannot write", "check", "--generate=1", "--save=file")
 
 
-class Bugs(Case):
+class BugCase(Case):
     """The search is told nothing but how many scripts to try."""
 
     def assert_finds(self, bug, verb, scripts=30):
@@ -322,14 +322,18 @@ class Bugs(Case):
         self.outcomes(shortest, "--without-layer", "--runs=3", "--timeout=4", status=1,
                       FAKECL_BUG=bug)
 
+
+class Bugs(BugCase):
     def test_child_does_not_keep_parent(self):
         self.assert_finds("child-does-not-keep-parent", "release")
 
-    def test_release_does_not_flush(self):
-        self.assert_finds("release-does-not-flush", "release", scripts=4)
-
     def test_destructor_order(self):
         self.assert_finds("destructor-order", "destructor")
+
+
+class FullBugs(BugCase):
+    def test_release_does_not_flush(self):
+        self.assert_finds("release-does-not-flush", "release", scripts=4)
 
     def test_destructor_twice(self):
         self.assert_finds("destructor-twice", "destructor")
@@ -494,7 +498,7 @@ class Record(Case):
         self.assertIn("nothing was recorded", self.done.stderr)
 
 
-class RealCrashes(Case):
+class FullRealCrashes(Case):
     def test_the_search_finds_the_sub_device_crash_of_pocl_3_1(self):
         driver = self.real_driver("pocl")
         if "PoCL 3.1" not in self.call("clinfo", **driver).stdout:
