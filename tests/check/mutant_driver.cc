@@ -105,6 +105,12 @@ void MisreportStatus() {
       });
 }
 
+bool HasFlag(cl_mem memory, cl_mem_flags flag) {
+  cl_mem_flags flags = 0;
+  real.clGetMemObjectInfo(memory, CL_MEM_FLAGS, sizeof flags, &flags, nullptr);
+  return (flags & flag) != 0;
+}
+
 void* volatile leaked = nullptr;
 
 constexpr auto kSucceed = [](auto...) -> cl_int { return CL_SUCCESS; };
@@ -126,6 +132,31 @@ struct {
   size_t size;
   char before[256];
 } mapping;
+
+// Of buffers with `kFlag`.
+template <cl_mem_flags kFlag>
+void LoseWritesThroughMaps() {
+  table->clEnqueueMapBuffer = [](auto queue, cl_mem buffer, auto blocking,
+                                 auto flags, auto offset, size_t size,
+                                 auto... rest) {
+    void* const pointer = real.clEnqueueMapBuffer(queue, buffer, blocking,
+                                                  flags, offset, size, rest...);
+    if (pointer != nullptr && blocking && size <= sizeof mapping.before &&
+        HasFlag(buffer, kFlag)) {
+      mapping = {pointer, size, {}};
+      std::memcpy(mapping.before, pointer, size);
+    }
+    return pointer;
+  };
+  table->clEnqueueUnmapMemObject = [](auto queue, auto memory, void* pointer,
+                                      auto... rest) {
+    if (pointer == mapping.pointer) {
+      std::memcpy(pointer, mapping.before, mapping.size);
+    }
+    mapping.pointer = nullptr;
+    return real.clEnqueueUnmapMemObject(queue, memory, pointer, rest...);
+  };
+}
 
 #define CALL(name) &cl_icd_dispatch::name
 
@@ -194,6 +225,35 @@ constexpr Mutant kMutants[] = {
      Force<CALL(clEnqueueReadBufferRect), 2, CL_FALSE>},
     {"map-never-blocks", Force<CALL(clEnqueueMapBuffer), 2, CL_FALSE>},
 
+    {"barrier-waits-for-8-events",
+     [] { EditList<CALL(clEnqueueBarrierWithWaitList)>(KeepFirst<8>); }},
+    {"wait-is-for-32-events",
+     [] {
+       table->clWaitForEvents = [](cl_uint count, const cl_event* list) {
+         return real.clWaitForEvents(count > 32 ? 32 : count, list);
+       };
+     }},
+    {"finish-is-for-own-thread",
+     [] {
+       static std::atomic<bool> others_copied = false;
+       Follow<CALL(clEnqueueCopyBuffer)>(
+           [](auto...) { others_copied = gettid() != getpid(); });
+       table->clFinish = [](cl_command_queue queue) {
+         return others_copied.exchange(false) ? CL_SUCCESS
+                                              : real.clFinish(queue);
+       };
+     }},
+    {"zero-copy-map-skips-wait-list",
+     [] {
+       table->clEnqueueMapBuffer =
+           [](auto queue, cl_mem buffer, auto blocking, auto flags, auto offset,
+              auto size, cl_uint count, const cl_event* list, auto... rest) {
+             if (HasFlag(buffer, CL_MEM_USE_HOST_PTR)) DropList(count, list);
+             return real.clEnqueueMapBuffer(queue, buffer, blocking, flags,
+                                            offset, size, count, list, rest...);
+           };
+     }},
+
     // Data.
     {"image-write-never-blocks", Force<CALL(clEnqueueWriteImage), 2, CL_FALSE>},
     {"copy-ignores-offset", Force<CALL(clEnqueueCopyBuffer), 3, 0U>},
@@ -201,28 +261,31 @@ constexpr Mutant kMutants[] = {
     {"image-read-ignores-pitch", Force<CALL(clEnqueueReadImage), 5, 0U>},
     {"map-ignores-offset", Force<CALL(clEnqueueMapBuffer), 4, 0U>},
     {"fill-takes-one-byte", Force<CALL(clEnqueueFillBuffer), 3, 1U>},
-    {"map-loses-writes",
+    {"map-loses-writes", LoseWritesThroughMaps<CL_MEM_READ_WRITE>},
+    {"read-only-map-loses-writes", LoseWritesThroughMaps<CL_MEM_READ_ONLY>},
+    {"large-copy-drops-its-tail",
      [] {
-       table->clEnqueueMapBuffer = [](auto queue, auto buffer, auto blocking,
-                                      auto flags, auto offset, size_t size,
-                                      auto... rest) {
-         void* const pointer = real.clEnqueueMapBuffer(
-             queue, buffer, blocking, flags, offset, size, rest...);
-         if (pointer != nullptr && blocking && size <= sizeof mapping.before) {
-           mapping = {pointer, size, {}};
-           std::memcpy(mapping.before, pointer, size);
-         }
-         return pointer;
-       };
-       table->clEnqueueUnmapMemObject = [](auto queue, auto memory,
-                                           void* pointer, auto... rest) {
-         if (pointer == mapping.pointer) {
-           std::memcpy(pointer, mapping.before, mapping.size);
-         }
-         mapping.pointer = nullptr;
-         return real.clEnqueueUnmapMemObject(queue, memory, pointer, rest...);
+       table->clEnqueueCopyBuffer = [](auto queue, auto from, auto to,
+                                       auto from_offset, auto to_offset,
+                                       size_t size, auto... rest) {
+         if (size > 4096) size -= size % 16;
+         return real.clEnqueueCopyBuffer(queue, from, to, from_offset,
+                                         to_offset, size, rest...);
        };
      }},
+    {"rectangle-has-one-row-pitch",
+     [] {
+       table->clEnqueueReadBufferRect = [](auto... arguments) {
+         const auto all = std::tie(arguments...);
+         std::get<8>(all) = std::get<6>(all);
+         std::get<9>(all) = std::get<7>(all);
+         return real.clEnqueueReadBufferRect(arguments...);
+       };
+     }},
+    {"image-write-ignores-slice-pitch",
+     Force<CALL(clEnqueueWriteImage), 6, 0U>},
+    {"launch-ignores-group-size",
+     Force<CALL(clEnqueueNDRangeKernel), 5, nullptr>},
     {"host-data-is-not-copied",
      [] {
        table->clCreateBuffer = [](auto context, cl_mem_flags flags,
@@ -272,6 +335,24 @@ constexpr Mutant kMutants[] = {
          return StatusOf(event) == CL_COMPLETE
                     ? CL_SUCCESS
                     : real.clSetEventCallback(event, rest...);
+       };
+     }},
+    {"equal-callbacks-are-merged",
+     [] {
+       table->clSetEventCallback = [](cl_event event, cl_int trigger,
+                                      EventCallback callback, void* data) {
+         static std::atomic<void*> last = nullptr;
+         return data != nullptr && last.exchange(data) == data
+                    ? CL_SUCCESS
+                    : real.clSetEventCallback(event, trigger, callback, data);
+       };
+     }},
+    {"profiling-starts-at-the-end",
+     [] {
+       table->clGetEventProfilingInfo = [](auto event, cl_uint name,
+                                           auto... rest) {
+         if (name == CL_PROFILING_COMMAND_START) ++name;
+         return real.clGetEventProfilingInfo(event, name, rest...);
        };
      }},
     {"build-never-calls-back",
@@ -384,6 +465,30 @@ constexpr Mutant kMutants[] = {
     {"svm-leaks", [] { table->clSVMFree = [](auto...) {}; }},
     {"maps-leak", [] { Follow<CALL(clEnqueueMapBuffer)>(kLeak); }},
     {"callbacks-leak", [] { Follow<CALL(clSetEventCallback)>(kLeak); }},
+    {"queue-properties-leak",
+     [] { Follow<CALL(clCreateCommandQueueWithProperties)>(kLeak); }},
+    {"queries-leak", [] { Follow<CALL(clGetMemObjectInfo)>(kLeak); }},
+    {"failed-user-events-leak",
+     [] {
+       Follow<CALL(clSetUserEventStatus)>([](cl_event event, cl_int status) {
+         if (status < 0) real.clRetainEvent(event);
+       });
+     }},
+    {"blocking-writes-leak",
+     [] {
+       Follow<CALL(clEnqueueWriteBuffer)>(
+           [](auto, auto, cl_bool blocking, auto...) {
+             if (blocking) kLeak();
+           });
+     }},
+    {"unmaps-keep-their-event",
+     [] {
+       Follow<CALL(clEnqueueUnmapMemObject)>(
+           [](auto, auto, auto, auto, auto, cl_event* event) {
+             if (event != nullptr) real.clRetainEvent(*event);
+           });
+     }},
+    {"svm-free-takes-first-pointer", Force<CALL(clEnqueueSVMFree), 1, 1U>},
     {"contexts-leak-a-file",
      [] {
        Follow<CALL(clCreateContext)>([](auto...) {

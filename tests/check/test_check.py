@@ -306,6 +306,11 @@ class Verdicts(CheckTest):
         [cell] = cells(self.report(*only, "--ignore-results", status=1, FAKECL_BUILD_MS="600000"))
         self.assertEqual(cell["counts"], {"hang": 1})
 
+    def test_the_growth_group_is_of_the_driver_alone(self):
+        report = self.report("--filter=tidy,builds-leave-nothing-behind", status=None)
+        self.assertEqual([cell["scenario"] for cell in cells(report, layer=True)], ["tidy"])
+        self.assertEqual(len(cells(report, layer=False)), 2)
+
     def test_results_with_the_layer_carry_its_findings(self):
         report = self.report("--filter=tidy,double-release-buffer", "--junit=r.xml", "--html=r.html")
         faulty, tidy = cells(report, layer=True)
@@ -329,6 +334,15 @@ class Backtraces(CheckTest):
         [cell] = cells(self.report("--filter=programs", f"--program={CLIENT} double-release; exit"))
         self.assertRegex(cell["backtrace"], r"(?s)^Thread 1 .*abort.* main ")
         self.assertIn("abort", self.printed.stdout)
+
+    def test_a_crash_that_is_as_in_the_baseline_gets_none(self):
+        only = "--filter=double-release-buffer"
+        first = self.report(only)
+        self.assertIn("backtrace", cells(first)[0])
+        [cell] = cells(self.report(only, self.baseline(first)))
+        self.assertEqual((cell["outcome"], cell.get("backtrace")), ("crash", None))
+        cells(first)[0].update(outcome="clean", counts={"clean": 1})
+        self.assertIn("backtrace", cells(self.report(only, self.baseline(first)))[0])
 
     def test_a_hang_shows_every_thread(self):
         [cell] = cells(self.report("--filter=destructor-waits-for-unset-event", "--timeout=3", "--runs=1"))
@@ -740,6 +754,16 @@ class Sanitizer(CheckTest):
         report = self.report(only, "--runs=1", **self.driver("none"))
         self.assertEqual([cell["outcome"] for cell in cells(report)], ["clean"] * 4)
         self.report(only, "--without-layer", status=1, FAKECL_BUG="leaks-memory", **self.driver("none"))
+
+    def test_the_same_holds_for_a_script(self):
+        steps = "repeat 3000; context c; buffer b c size=65536; release b; release c"
+        (self.folder / "a.script").write_text("clguard-script 2\n" + steps.replace("; ", "\n"))
+        only = ["--filter=scripts", "--script=a.script", "--runs=1"]
+        report = self.report(*only, **self.driver("none"))
+        self.assertEqual([cell["outcome"] for cell in cells(report)], ["clean"] * 2)
+        leaky = self.driver("none") | {"FAKECL_BUG": "leaks-memory"}
+        [cell] = cells(self.report(*only, "--without-layer", status=1, **leaky))
+        self.assertIn("memory grows", cell["detail"])
 
     def test_its_report_is_the_failure(self):
         only = ["--filter=command-keeps-buffer", "--without-layer"]

@@ -6,7 +6,7 @@ import re
 import unittest
 from pathlib import Path
 
-from tests.check.test_check import CheckTest, cells
+from tests.check.test_check import PROGRAM, CheckTest, cells
 from tests.support.harness import BUILD, SOURCE
 
 SCENARIO = BUILD / "libexec/clguard/clguard-scenario"
@@ -29,6 +29,10 @@ finish-only-flushes              finish-waits-for-every-command     clFinish did
 wait-is-for-first-event          wait-waits-for-every-event         clWaitForEvents did not wait for event 2 of 3
 rectangle-read-never-blocks      blocking-reads-wait                a blocking clEnqueueReadBufferRect returned before
 map-never-blocks                 blocking-reads-wait                a blocking clEnqueueMapBuffer returned before
+barrier-waits-for-8-events       commands-wait-for-whole-list       clEnqueueBarrierWithWaitList did not wait for event 9 of the 300
+wait-is-for-32-events            wait-waits-for-every-event         clWaitForEvents did not wait for event 65 of 300
+finish-is-for-own-thread         finish-waits-for-every-command     did not wait for another thread's command
+zero-copy-map-skips-wait-list    commands-wait-for-user-event       clEnqueueMapBuffer on CL_MEM_USE_HOST_PTR did not wait
 image-write-never-blocks         host-data-is-copied-in-time        clEnqueueWriteImage used its source after it returned
 copy-ignores-offset              results-are-there-after-waits      clEnqueueCopyBuffer had not given the right data
 launch-ignores-offset            results-are-there-after-waits      clEnqueueNDRangeKernel had not given the right data
@@ -36,6 +40,11 @@ image-read-ignores-pitch         results-are-there-after-waits      clEnqueueRea
 map-ignores-offset               maps-show-and-keep-data            did not show the latest data
 fill-takes-one-byte              fills-repeat-their-pattern         with a pattern of 2 bytes gave wrong data
 map-loses-writes                 maps-show-and-keep-data            with CL_MAP_WRITE lost what was written
+read-only-map-loses-writes       maps-show-and-keep-data            a CL_MEM_READ_ONLY buffer with CL_MAP_WRITE lost
+large-copy-drops-its-tail        transfers-take-any-size            a copy of 4097 bytes gave wrong data
+rectangle-has-one-row-pitch      rectangles-follow-their-pitches    clEnqueueReadBufferRect from both pitches to no pitches
+image-write-ignores-slice-pitch  images-follow-their-pitches        a write to a 3D image with pitches gave wrong data
+launch-ignores-group-size        launches-cover-their-range         a launch in 1D gave wrong data
 host-data-is-not-copied          host-data-is-copied-in-time        CL_MEM_COPY_HOST_PTR did not copy
 sub-buffer-ignores-origin        sub-buffer-shares-its-parents-data did not see each other's writes
 clone-is-the-original            kernels-keep-their-own-arguments   a clone's argument changed the original's
@@ -45,6 +54,8 @@ callback-comes-twice             callbacks-come-once-when-due       came twice
 callback-comes-when-running      late-callbacks-still-come          was given another status
 callback-comes-at-once           callbacks-come-once-when-due       came too early
 late-callback-is-lost            late-callbacks-still-come          that had already ended never came
+equal-callbacks-are-merged       callbacks-come-once-when-due       a callback that was set twice came once
+profiling-starts-at-the-end      profiling-follows-the-command      a slow kernel took no time
 build-never-calls-back           build-callbacks-come-once          the callback of a build never came
 user-event-can-be-set-twice      user-event-is-set-once             a user event could be set twice
 profiling-ends-before-it-starts  profiling-follows-the-command      were out of order
@@ -65,6 +76,12 @@ samplers-leak                    objects-leave-nothing-behind       memory grows
 svm-leaks                        objects-leave-nothing-behind       memory grows with each clSVMAlloc and clSVMFree
 maps-leak                        commands-leave-nothing-behind      memory grows with each clEnqueueMapBuffer
 callbacks-leak                   events-leave-nothing-behind        memory grows with each command with a callback
+queue-properties-leak            objects-leave-nothing-behind       creation and release of a queue with properties
+queries-leak                     objects-leave-nothing-behind       memory grows with each creation and release of a buffer
+failed-user-events-leak          objects-leave-nothing-behind       creation and release of a failed user event
+blocking-writes-leak             events-leave-nothing-behind        memory grows with each blocking clEnqueueWriteBuffer
+unmaps-keep-their-event          events-leave-nothing-behind        grows with each clEnqueueUnmapMemObject with an event
+svm-free-takes-first-pointer     objects-leave-nothing-behind       memory grows with each clSVMAlloc and clEnqueueSVMFree
 contexts-leak-a-file             objects-leave-nothing-behind       open files grows with each creation and release of a context
 queues-leak-a-thread             objects-leave-nothing-behind       threads grows with each creation and release of a queue
 """
@@ -110,6 +127,14 @@ class Mutants(MutantTest):
 
         self.for_each([("none", it, "kept") for it in sorted({it for _, it, _ in MUTANTS})], attempt)
         self.for_each(MUTANTS, attempt)
+
+    def test_the_layer_makes_no_refused_command_a_crash(self):
+        # PoCL 7.1 writes through the event of an SVM copy that it refuses, and the layer asks for one.
+        done = self.call(PROGRAM, "check", "--filter=refused-commands-leave-nothing", "--timeout=60",
+                         "--no-backtraces", "--json=r.json", status=1, **self.pocl)
+        bare, guarded = cells(self.read("r.json"))
+        self.assertEqual((guarded["outcome"], guarded["broken"]), (bare["outcome"], bare["broken"]),
+                         done.stdout)
 
     def test_a_known_broken_promise_hides_no_other(self):
         only = ["--filter=commands-wait-for-user-event", "--timeout=60"]

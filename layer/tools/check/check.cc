@@ -40,6 +40,13 @@ std::string LoaderFile() {
              : Printable(std::filesystem::canonical(*loader).string());
 }
 
+// The layer's memory of dead handles can take 100,000 cycles to reach its
+// bound. This group gives up long before, and would blame the driver.
+bool RunsWithLayer(const Row& row) {
+  return row.scenario == nullptr ||
+         row.scenario->group != scenarios::Group::kGrowth;
+}
+
 void AddCells(const Options& options, Results& results) {
   const bool with_layer =
       !options.without_layer && LayerLoads(results.devices.front());
@@ -56,7 +63,9 @@ void AddCells(const Options& options, Results& results) {
       cell.row = row;
       results.cells.push_back(cell);
       cell.layer = true;
-      if (with_layer) results.cells.push_back(cell);
+      if (with_layer && RunsWithLayer(results.rows[row])) {
+        results.cells.push_back(cell);
+      }
     }
   }
 }

@@ -96,6 +96,13 @@ bool RanOutOfTime(const Row& row, Verdict verdict) {
          (row.IsScript() && verdict == Verdict::kWorkLost);
 }
 
+// The debugger takes longer than all the runs together, and would only say
+// again what the baseline's own file does.
+bool IsInBaseline(const Cell& cell, Verdict verdict) {
+  return cell.baseline && cell.baseline->counts.contains(verdict) &&
+         cell.change == Change::kNone;
+}
+
 struct Doubt {
   Cell* cell;
   Played played;
@@ -155,7 +162,8 @@ void RunCells(Results& results, const Limits& limits, std::string_view activity,
     Setup setup = SetupOf(results, limits, cell);
     std::unique_lock hold(recording);
     setup.traces_hang = limits.backtraces && !setup.row.Required() &&
-                        !cell.evidence.contains(Verdict::kHang);
+                        !cell.evidence.contains(Verdict::kHang) &&
+                        !IsInBaseline(cell, Verdict::kHang);
     hold.unlock();
     Played played = RunOnce(setup);
     if (played.outcome.kind == Outcome::Kind::kInterrupted) return;
@@ -176,6 +184,7 @@ void AddBacktraces(Results& results, const Limits& limits) {
   std::map<std::size_t, int> generated;  // By device.
   for (Cell& cell : results.cells) {
     const Verdict verdict = cell.tally.Overall();
+    if (IsInBaseline(cell, verdict) && !results.Counts(cell)) continue;
     const bool is_generated = results.rows[cell.row].IsGenerated();
     const bool wanted =
         verdict == Verdict::kCrash

@@ -25,7 +25,7 @@ void RunCells(Results& results, const Limits& limits, std::string_view activity,
               const std::function<int(const Cell&)>& runs_wanted);
 
 // Repeats the crashes, and the hangs that have no backtrace yet, for a
-// debugger. Those runs are not counted.
+// debugger, unless they are as in the baseline. Those runs are not counted.
 void AddBacktraces(Results& results, const Limits& limits);
 
 }  // namespace clguard::tools::check

@@ -18,11 +18,6 @@ namespace {
 
 constexpr std::size_t kMostFindings = 20;
 
-bool MeasuresGrowth(const scenarios::Scenario& scenario) {
-  return scenario.group == scenarios::Group::kGrowth ||
-         scenario.name.ends_with("-do-not-grow");
-}
-
 Command CommandFor(const Setup& setup) {
   const Row& row = setup.row;
   EnvironmentChanges environment =
@@ -51,7 +46,7 @@ Command CommandFor(const Setup& setup) {
   }
   // The layer remembers each address that a handle has had, and under
   // AddressSanitizer's quarantine none comes again.
-  if (setup.layer && MeasuresGrowth(*row.scenario) &&
+  if (setup.layer && row.name.ends_with("-do-not-grow") &&
       setup.device.environment.contains("LD_PRELOAD")) {
     std::optional<std::string>& options = environment["ASAN_OPTIONS"];
     options = options.value_or("") +

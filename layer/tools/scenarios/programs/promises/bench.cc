@@ -215,11 +215,17 @@ bool Gate::Blocks(const std::function<void()>& call) {
   return blocked;
 }
 
+bool Deletions::AllCome() const {
+  return Eventually([this] { return count >= watched; });
+}
+
 void Deletions::Watch(cl_mem memory) {
+  ++watched;
   CHECK(clSetMemObjectDestructorCallback(memory, CountDeletion<cl_mem>, this));
 }
 
 void Deletions::Watch(cl_context context) {
+  ++watched;
   CHECK(
       clSetContextDestructorCallback(context, CountDeletion<cl_context>, this));
 }

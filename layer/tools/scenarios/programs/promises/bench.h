@@ -157,7 +157,11 @@ struct Deletions {
   void Watch(cl_mem memory);
   void Watch(cl_context context);
 
+  // Waits for each object that is watched.
+  [[nodiscard]] bool AllCome() const;
+
   std::atomic<int> count = 0;
+  int watched = 0;
 };
 
 // An object that is never destroyed, for a callback that may come late.

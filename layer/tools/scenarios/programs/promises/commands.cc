@@ -39,6 +39,16 @@ std::vector<Kind> AllKinds() {
       {"clEnqueueMapBuffer", CL_COMMAND_MAP_BUFFER, kMap, kBuffer, kBuffer},
       {"clEnqueueUnmapMemObject", CL_COMMAND_UNMAP_MEM_OBJECT, kUnmap, kBuffer,
        kBuffer},
+      // With the program's array as its memory, a driver is tempted to do these
+      // at once, or not at all.
+      {"clEnqueueReadBuffer on CL_MEM_USE_HOST_PTR", CL_COMMAND_READ_BUFFER,
+       kCopy, kHostPtrBuffer, kHost},
+      {"clEnqueueWriteBuffer on CL_MEM_USE_HOST_PTR", CL_COMMAND_WRITE_BUFFER,
+       kCopy, kHost, kHostPtrBuffer},
+      {"clEnqueueMapBuffer on CL_MEM_USE_HOST_PTR", CL_COMMAND_MAP_BUFFER, kMap,
+       kHostPtrBuffer, kBuffer},
+      {"clEnqueueUnmapMemObject on CL_MEM_USE_HOST_PTR",
+       CL_COMMAND_UNMAP_MEM_OBJECT, kUnmap, kBuffer, kHostPtrBuffer},
       {"clEnqueueMigrateMemObjects", CL_COMMAND_MIGRATE_MEM_OBJECTS, kNone,
        kBuffer, kBuffer, 120},
       {"clEnqueueReadImage", CL_COMMAND_READ_IMAGE, kCopy, kImage2D, kHost},
@@ -195,8 +205,15 @@ cl_int Subject::Unmap(cl_command_queue queue, cl_uint count,
 }
 
 void Subject::Rewind(cl_command_queue queue) {
-  if (kind.effect == Effect::kMap) CHECK(Unmap(queue, 0, nullptr, nullptr));
-  if (kind.effect == Effect::kUnmap) Map(queue, CL_FALSE);
+  if (kind.effect != Effect::kMap && kind.effect != Effect::kUnmap) return;
+  // Two maps of one range must not be open together, even in the queue.
+  CHECK(clFinish(queue));
+  if (kind.effect == Effect::kMap) {
+    CHECK(Unmap(queue, 0, nullptr, nullptr));
+  } else {
+    Map(queue, CL_FALSE);
+  }
+  CHECK(clFinish(queue));
 }
 
 void Subject::Feed(cl_command_queue queue, const WaitList& list,
@@ -372,7 +389,7 @@ void Subject::ChangeParameters() {
   if (kernel_ != nullptr) SetArgument(kernel_, 0, source.memory);
 }
 
-std::vector<cl_mem> Subject::Memory() const {
+const Deletions& Subject::WatchMemory() const {
   std::vector<cl_mem> used;
   if (kind.effect == Effect::kCopy || kind.effect == Effect::kMap) {
     used = {source.memory, source.parent};
@@ -381,8 +398,11 @@ std::vector<cl_mem> Subject::Memory() const {
       kind.type != CL_COMMAND_BARRIER) {
     used.insert(used.end(), {target.memory, target.parent});
   }
-  std::erase(used, nullptr);
-  return used;
+  auto& deletions = Lasting<Deletions>();
+  for (cl_mem memory : used) {
+    if (memory != nullptr) deletions.Watch(memory);
+  }
+  return deletions;
 }
 
 bool Subject::EndsOnHost() const {

@@ -56,15 +56,15 @@ class Subject {
   void Enqueue(cl_command_queue queue, const WaitList& list, cl_event* event,
                cl_bool blocking = CL_FALSE);
 
-  // Enqueues what lets the command be enqueued again: an unmap after a map, and
+  // Does what lets the command be enqueued again: an unmap after a map, and
   // the other way round.
   void Rewind(cl_command_queue queue);
 
   // Changes all that the call was given and must not look at again.
   void ChangeParameters();
 
-  // The memory objects that the command uses.
-  [[nodiscard]] std::vector<cl_mem> Memory() const;
+  // Watches the memory objects that the command uses.
+  [[nodiscard]] const Deletions& WatchMemory() const;
   void ReleaseKernel();
 
   // Whether the result is on the host, where looking at it takes no call.

@@ -189,14 +189,10 @@ PROMISES("refused-commands-leave-nothing") {
   CHECK(clSetUserEventStatus(foreign, CL_COMPLETE));
   cl_command_queue queue = rig.NewQueue();
   for (const Kind& kind : Kinds()) {
-    auto& deletions = Lasting<Deletions>();
-    int watched = 0;
+    const Deletions* deletions = nullptr;
     {
       Subject subject(kind);
-      for (cl_mem memory : subject.Memory()) {
-        deletions.Watch(memory);
-        ++watched;
-      }
+      deletions = &subject.WatchMemory();
       const cl_int error = subject.TryEnqueue(queue, {foreign}, nullptr);
       CHECK(clFinish(queue));
       if (!Promise(error != CL_SUCCESS,
@@ -209,7 +205,7 @@ PROMISES("refused-commands-leave-nothing") {
       Promise(subject.HasRightResult(),
               kind.name + " gave wrong data after one was refused");
     }
-    Promise(Eventually([&] { return deletions.count >= watched; }),
+    Promise(deletions->AllCome(),
             "a refused " + kind.name + " kept its memory objects");
   }
 }

@@ -99,17 +99,22 @@ void CL_CALLBACK IgnoreDeletion(cl_mem, void*) {}
 
 PROMISES("objects-leave-nothing-behind") {
   for (const ObjectKind& kind : ObjectKinds()) {
-    ExpectSteadyCycles("creation and release of " + kind.name,
-                       [&] { kind.release(kind.create()); });
+    ExpectSteadyCycles("creation and release of " + kind.name, [&] {
+      void* const object = kind.create();
+      kind.retain(object);
+      kind.count(object);
+      kind.release(object);
+      kind.release(object);
+    });
   }
   if (HasSvm()) {
     ExpectSteadyCycles("clSVMAlloc and clSVMFree", [] {
       clSVMFree(rig.context, rig.NewSvm(sizeof(Grid)));
     });
     ExpectSteadyCycles("clSVMAlloc and clEnqueueSVMFree", [] {
-      void* memory = rig.NewSvm(sizeof(Grid));
-      CHECK(clEnqueueSVMFree(rig.queue, 1, &memory, nullptr, nullptr, 0,
-                             nullptr, nullptr));
+      void* blocks[] = {rig.NewSvm(sizeof(Grid)), rig.NewSvm(sizeof(Grid))};
+      CHECK(clEnqueueSVMFree(rig.queue, 2, blocks, nullptr, nullptr, 0, nullptr,
+                             nullptr));
     });
   }
 }
@@ -122,7 +127,7 @@ PROMISES("used-objects-leave-nothing-behind") {
     ExpectSteadyCycles("use and release of " + kind.name, [&] {
       auto* const memory = static_cast<cl_mem>(kind.create());
       CHECK(clSetMemObjectDestructorCallback(memory, IgnoreDeletion, nullptr));
-      if (kind.name == "an image") {
+      if (kind.name.starts_with("an image")) {
         const Triple origin = {};
         const Triple size = {8, 8, 1};
         CHECK(clEnqueueWriteImage(rig.queue, memory, CL_FALSE, origin.data(),
@@ -157,14 +162,9 @@ PROMISES("used-objects-leave-nothing-behind") {
 PROMISES("commands-leave-nothing-behind") {
   for (const Kind& kind : Kinds()) {
     Subject subject(kind);
-    // Two maps of one range must not be open together, even in the queue.
-    const bool maps =
-        kind.effect == Effect::kMap || kind.effect == Effect::kUnmap;
     ExpectSteadyCycles(kind.name, [&] {
       subject.Enqueue(rig.queue, {}, nullptr);
-      if (maps) CHECK(clFinish(rig.queue));
       subject.Rewind(rig.queue);
-      if (maps) CHECK(clFinish(rig.queue));
     });
   }
 }
@@ -172,7 +172,6 @@ PROMISES("commands-leave-nothing-behind") {
 PROMISES("events-leave-nothing-behind") {
   const std::vector<cl_command_queue> queues = NewQueueOfEachMode();
   for (const Kind& kind : Kinds()) {
-    if (kind.effect == Effect::kMap || kind.effect == Effect::kUnmap) continue;
     Subject subject(kind);
     ExpectSteady(kind.name + " with an event and a wait list", [&](int cycles) {
       cl_event last = rig.NewUserEvent();
@@ -180,6 +179,7 @@ PROMISES("events-leave-nothing-behind") {
       for (int i = 0; i < cycles; ++i) {
         const Event before(last);
         subject.Enqueue(queues.back(), {before}, &last);
+        subject.Rewind(queues.back());
       }
       CHECK(clReleaseEvent(last));
       CHECK(clFinish(queues.back()));
@@ -199,16 +199,24 @@ PROMISES("events-leave-nothing-behind") {
     LetCallbacksRun();
   });
   // With no clFinish, at which a driver might tidy up.
-  ExpectSteady("blocking read", [&](int cycles) {
-    for (int i = 0; i < cycles; ++i) {
-      subject.Enqueue(rig.queue, {}, nullptr, CL_TRUE);
-    }
-  });
-  ExpectSteady("clWaitForEvents and late callback", [&](int cycles) {
+  for (const Kind& kind : Kinds()) {
+    if (!kind.CanBlock()) continue;
+    Subject blocking(kind);
+    ExpectSteady("blocking " + kind.name, [&](int cycles) {
+      for (int i = 0; i < cycles; ++i) {
+        blocking.Enqueue(rig.queue, {}, nullptr, CL_TRUE);
+        blocking.Rewind(rig.queue);
+      }
+    });
+    CHECK(clFinish(rig.queue));
+  }
+  ExpectSteady("wait, profiling query and late callback", [&](int cycles) {
     for (int i = 0; i < cycles; ++i) {
       Event event;
       subject.Enqueue(rig.queue, {}, event.Out());
       WaitFor({event});
+      Ask<cl_ulong>(clGetEventProfilingInfo, cl_event{event},
+                    CL_PROFILING_COMMAND_END);
       CHECK(clSetEventCallback(event, CL_COMPLETE, IgnoreEvent, nullptr));
     }
   });

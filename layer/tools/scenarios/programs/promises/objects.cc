@@ -68,11 +68,25 @@ void AddMemoryKinds(std::vector<ObjectKind>& kinds) {
         {"a CL_MEM_ALLOC_HOST_PTR buffer", CL_MEM_ALLOC_HOST_PTR}}) {
     kinds.push_back(memory(name, std::bind_front(NewBufferWith, flags)));
   }
+  if (HasVersion(300)) {
+    kinds.push_back(memory("a buffer with properties", [] {
+      const cl_mem_properties none = 0;
+      return CREATE(clCreateBufferWithProperties, rig.context, &none, 0,
+                    sizeof host_array, nullptr);
+    }));
+  }
   kinds.push_back(memory("a sub-buffer", NewOrphanedSubBuffer));
   if (HasImages()) {
     kinds.push_back(memory("an image", [] {
       return CREATE(clCreateImage2D, rig.context, CL_MEM_COPY_HOST_PTR,
                     &kImageFormat, 8, 8, 0, host_array.data());
+    }));
+    kinds.push_back(memory("an image from clCreateImage", [] {
+      cl_image_desc shape = {};
+      shape.image_type = CL_MEM_OBJECT_IMAGE2D;
+      shape.image_width = shape.image_height = 8;
+      return CREATE(clCreateImage, rig.context, CL_MEM_READ_WRITE,
+                    &kImageFormat, &shape, nullptr);
     }));
   }
   if (HasPipes()) {
@@ -82,9 +96,9 @@ void AddMemoryKinds(std::vector<ObjectKind>& kinds) {
   }
 }
 
-cl_event NewSetUserEvent() {
+cl_event NewSetUserEvent(cl_int status) {
   cl_event event = rig.NewUserEvent();
-  CHECK(clSetUserEventStatus(event, CL_COMPLETE));
+  CHECK(clSetUserEventStatus(event, status));
   return event;
 }
 
@@ -99,10 +113,25 @@ std::vector<ObjectKind> ObjectKinds() {
   if (HasOutOfOrderQueues()) {
     kinds.push_back(queue("an out-of-order queue", NewOutOfOrderQueue));
   }
+  if (HasVersion(200)) {
+    kinds.push_back(queue("a queue with properties", [] {
+      const cl_queue_properties properties[] = {CL_QUEUE_PROPERTIES,
+                                                CL_QUEUE_PROFILING_ENABLE, 0};
+      return CREATE(clCreateCommandQueueWithProperties, rig.context, rig.device,
+                    properties);
+    }));
+  }
+  const auto sampler = Family(clRetainSampler, clReleaseSampler,
+                              clGetSamplerInfo, CL_SAMPLER_REFERENCE_COUNT);
   if (HasImages()) {
-    kinds.push_back(Family(clRetainSampler, clReleaseSampler, clGetSamplerInfo,
-                           CL_SAMPLER_REFERENCE_COUNT)(
-        "a sampler", [] { return rig.NewSampler(); }));
+    kinds.push_back(sampler("a sampler", [] { return rig.NewSampler(); }));
+  }
+  if (HasImages() && HasVersion(200)) {
+    kinds.push_back(sampler("a sampler with properties", [] {
+      const cl_sampler_properties properties[] = {CL_SAMPLER_FILTER_MODE,
+                                                  CL_FILTER_NEAREST, 0};
+      return CREATE(clCreateSamplerWithProperties, rig.context, properties);
+    }));
   }
   kinds.push_back(Family(clRetainProgram, clReleaseProgram, clGetProgramInfo,
                          CL_PROGRAM_REFERENCE_COUNT)(
@@ -124,12 +153,25 @@ std::vector<ObjectKind> ObjectKinds() {
       return clone;
     }));
   }
+  const auto event = Family(clRetainEvent, clReleaseEvent, clGetEventInfo,
+                            CL_EVENT_REFERENCE_COUNT);
   kinds.push_back(
-      Family(clRetainEvent, clReleaseEvent, clGetEventInfo,
-             CL_EVENT_REFERENCE_COUNT)("a user event", NewSetUserEvent));
-  kinds.push_back(Family(clRetainContext, clReleaseContext, clGetContextInfo,
-                         CL_CONTEXT_REFERENCE_COUNT)("a context", [] {
+      event("a user event", [] { return NewSetUserEvent(CL_COMPLETE); }));
+  kinds.push_back(
+      event("a failed user event", [] { return NewSetUserEvent(-1); }));
+  kinds.push_back(
+      event("an unset user event", [] { return rig.NewUserEvent(); }));
+  const auto context = Family(clRetainContext, clReleaseContext,
+                              clGetContextInfo, CL_CONTEXT_REFERENCE_COUNT);
+  kinds.push_back(context("a context", [] {
     return CREATE(clCreateContext, nullptr, 1, &rig.device, nullptr, nullptr);
+  }));
+  kinds.push_back(context("a context from a type", [] {
+    const cl_context_properties properties[] = {
+        CL_CONTEXT_PLATFORM,
+        AskDevice<cl_context_properties>(CL_DEVICE_PLATFORM), 0};
+    return CREATE(clCreateContextFromType, properties, CL_DEVICE_TYPE_ALL,
+                  nullptr, nullptr);
   }));
   if (CanPartition(rig.device)) {
     kinds.push_back(

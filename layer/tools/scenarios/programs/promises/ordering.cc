@@ -89,7 +89,9 @@ PROMISES("commands-wait-for-whole-list") {
   }
   // Past the sizes that a fixed array or a narrow counter would have.
   for (const cl_command_type type : std::initializer_list<cl_command_type>{
-           CL_COMMAND_NDRANGE_KERNEL, CL_COMMAND_READ_BUFFER}) {
+           CL_COMMAND_NDRANGE_KERNEL, CL_COMMAND_READ_BUFFER, CL_COMMAND_MARKER,
+           CL_COMMAND_BARRIER}) {
+    if (std::ranges::count(Kinds(), type, &Kind::type) == 0) continue;
     for (const std::size_t position : {0U, 4U, 8U, 16U, 32U, 64U, 256U, 299U}) {
       ExpectWaitForOneOf(KindOf(type), queues.front(), 300, position, false);
     }
@@ -348,6 +350,15 @@ PROMISES("finish-waits-for-every-command") {
       WaitFor({event, last});
     }
   }
+  Subject subject(KindOf(CL_COMMAND_COPY_BUFFER));
+  Gate gate;
+  Event event;
+  std::thread([&] {
+    subject.Enqueue(queues.front(), {gate}, event.Out());
+  }).join();
+  Promise(gate.Blocks([&] { CHECK(clFinish(queues.front())); }),
+          "clFinish did not wait for another thread's command");
+  WaitFor({event});
 }
 
 PROMISES("wait-waits-for-every-event") {
@@ -374,6 +385,14 @@ PROMISES("wait-waits-for-every-event") {
                 std::to_string(position + 1) + " of 3" +
                 (is_user_event ? " which was a user event" : ""));
     for (cl_command_queue queue : queues) CHECK(clFinish(queue));
+  }
+  for (const std::size_t position : {4U, 16U, 64U, 298U}) {
+    Gate gate;
+    WaitList list(300, Done());
+    list[position] = gate;
+    Promise(gate.Blocks([&] { WaitFor(list); }),
+            "clWaitForEvents did not wait for event " +
+                std::to_string(position + 1) + " of 300");
   }
   for (const Kind& kind : Kinds()) {
     Subject subject(kind);

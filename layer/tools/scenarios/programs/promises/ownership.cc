@@ -10,10 +10,6 @@
 namespace clguard::scenarios {
 namespace {
 
-bool Reach(const Deletions& deletions, int count) {
-  return Eventually([&] { return deletions.count >= count; });
-}
-
 // A driver may delete on a thread of its own. Once this has been through it, so
 // has whatever was released before.
 void LetDeletionsRun() {
@@ -21,12 +17,12 @@ void LetDeletionsRun() {
   cl_mem buffer = rig.NewBuffer();
   deletions.Watch(buffer);
   CHECK(clReleaseMemObject(buffer));
-  Promise(Reach(deletions, 1), "a buffer's destructor callback never came");
+  Promise(deletions.AllCome(), "a buffer's destructor callback never came");
 }
 
 // Null if the kind has no destructor callbacks.
 Deletions* WatchIfPossible(const ObjectKind& kind, void* object) {
-  const bool is_context = kind.name == "a context" && HasVersion(300);
+  const bool is_context = kind.name.starts_with("a context") && HasVersion(300);
   if (!kind.is_memory && !is_context) return nullptr;
   auto& deletions = Lasting<Deletions>();
   if (is_context) {
@@ -57,7 +53,7 @@ PROMISES("retains-and-releases-are-counted") {
     Promise(deletions == nullptr || deletions->count == 0,
             kind.name + " was deleted before its last release");
     kind.release(object);
-    Promise(deletions == nullptr || Reach(*deletions, 1),
+    Promise(deletions == nullptr || deletions->AllCome(),
             kind.name + " was not deleted after its last release");
   }
 }
@@ -139,11 +135,15 @@ PROMISES("every-memory-object-calls-back") {
     auto* const memory = static_cast<cl_mem>(kind.create());
     std::vector<const Epitaph*> epitaphs(40);
     for (const Epitaph*& it : epitaphs) it = &Epitaph::Of(memory);
+    auto& twice = Lasting<Deletions>();
+    twice.Watch(memory);
+    twice.Watch(memory);
     kind.release(memory);
     if (!Promise(std::ranges::all_of(epitaphs, &Epitaph::Comes),
                  name + " never came")) {
       continue;
     }
+    Promise(twice.AllCome(), name + " that was set twice came once");
     LetDeletionsRun();
     for (std::size_t i = 0; i < epitaphs.size(); ++i) {
       Promise(epitaphs[i]->calls == 1, name + " came twice");
@@ -219,7 +219,7 @@ PROMISES("context-goes-with-last-child") {
       continue;
     }
     kind.release(child);
-    Promise(Reach(deletions, 1),
+    Promise(deletions.AllCome(),
             "a context was not deleted after " + kind.name + " in it");
     LetDeletionsRun();
     Promise(deletions.count <= 1, "a context's destructor callback came twice");
@@ -234,14 +234,10 @@ PROMISES("commands-let-go-of-their-objects") {
   bool all_went = true;
   for (const Kind& kind : Kinds()) {
     for (const bool has_events : {false, true}) {
-      auto& deletions = Lasting<Deletions>();
-      int watched = 0;
+      const Deletions* deletions = nullptr;
       {
         Subject subject(kind);
-        for (cl_mem memory : subject.Memory()) {
-          deletions.Watch(memory);
-          ++watched;
-        }
+        deletions = &subject.WatchMemory();
         cl_command_queue queue = has_events ? queues.back() : queues.front();
         Gate gate;
         Event fed;
@@ -256,19 +252,19 @@ PROMISES("commands-let-go-of-their-objects") {
         gate.Open();
         CHECK(clFinish(queue));
         LetDeletionsRun();
-        if (!Promise(deletions.count == 0,
+        if (!Promise(deletions->count == 0,
                      kind.name + " dropped a reference of the program's")) {
           EndAtOnce();
         }
       }
-      all_went &= Promise(Reach(deletions, watched),
+      all_went &= Promise(deletions->AllCome(),
                           kind.name + " kept its memory objects for good");
     }
   }
   Step("releasing everything");
   for (cl_command_queue queue : queues) CHECK(clReleaseCommandQueue(queue));
   rig.Release();
-  Promise(!HasVersion(300) || !all_went || Reach(of_context, 1),
+  Promise(!HasVersion(300) || !all_went || of_context.AllCome(),
           "a context was not deleted after its commands and objects");
 }
 
@@ -276,16 +272,11 @@ PROMISES("commands-let-go-of-their-objects") {
 // user event. So a slow kernel holds the commands back.
 PROMISES("commands-keep-their-objects") {
   std::deque<Subject> subjects;
-  std::vector<std::pair<Deletions*, int>> watched;
+  std::vector<const Deletions*> watched;
   for (const Kind& kind : Kinds()) {
     // A mapped object may not be released.
     if (kind.effect == Effect::kMap || kind.to == Place::kSvm) continue;
-    const Subject& subject = subjects.emplace_back(kind);
-    auto& [deletions, count] = watched.emplace_back(&Lasting<Deletions>(), 0);
-    for (cl_mem memory : subject.Memory()) {
-      deletions->Watch(memory);
-      ++count;
-    }
+    watched.push_back(&subjects.emplace_back(kind).WatchMemory());
   }
   Step("releasing the objects of commands that have not run");
   const Event slow(rig.EnqueueSlow(120));
@@ -302,7 +293,7 @@ PROMISES("commands-keep-their-objects") {
   bool kept = true;
   for (bool is_held = true; is_held && kept; SleepFor(1)) {
     for (std::size_t i = 0; i < subjects.size(); ++i) {
-      const bool deleted = watched[i].first->count != 0;
+      const bool deleted = watched[i]->count != 0;
       is_held = StatusOf(slow) > CL_COMPLETE;
       kept &= Promise(!deleted || !is_held,
                       "a memory object was deleted before the " +
@@ -321,9 +312,9 @@ PROMISES("commands-keep-their-objects") {
   }
   events.clear();
   for (std::size_t i = 0; i < subjects.size(); ++i) {
-    Promise(Reach(*watched[i].first, watched[i].second),
-            "a memory object that was released under " + subjects[i].kind.name +
-                " was never deleted");
+    Promise(watched[i]->AllCome(), "a memory object that was released under " +
+                                       subjects[i].kind.name +
+                                       " was never deleted");
   }
 }
 
@@ -361,7 +352,7 @@ kernel void sample(global int* out, read_only image2d_t image, sampler_t how) {
     EndAtOnce();
   }
   rig.ExpectFilled(rig.buffer, 5);
-  Promise(Reach(deletions, 1), "an image that a kernel read was never deleted");
+  Promise(deletions.AllCome(), "an image that a kernel read was never deleted");
 }
 
 PROMISES("waiting-command-keeps-event") {

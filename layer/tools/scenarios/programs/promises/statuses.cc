@@ -188,6 +188,16 @@ PROMISES("callbacks-come-once-when-due") {
     CHECK(clFinish(queue));
     ExpectOneCallEach(listeners, kind.name, [&] { event.Release(); });
   }
+  Step("one callback that is set twice");
+  Gate gate;
+  Event event;
+  rig.EnqueueFill(1, gate, event.Out());
+  Listener& twice = Listener::On(event, CL_COMPLETE);
+  CHECK(clSetEventCallback(event, CL_COMPLETE, Listener::Note, &twice));
+  gate.Open();
+  CHECK(clFinish(rig.queue));
+  Promise(!twice.Comes() || Eventually([&] { return twice.calls > 1; }),
+          "a callback that was set twice came once");
 }
 
 PROMISES("user-event-calls-back") {
@@ -256,8 +266,33 @@ struct Chain {
   std::atomic<bool> saw_other_status = false;
 };
 
+// A driver that holds a lock while it calls back waits for itself here.
+void ExpectCallbackMayRelease() {
+  Step("a callback that releases its event and its command's buffer");
+  auto& deletions = Lasting<Deletions>();
+  cl_mem buffer = rig.NewBuffer();
+  deletions.Watch(buffer);
+  Gate gate;
+  const WaitList list = {gate};
+  cl_event event = nullptr;
+  CHECK(clEnqueueCopyBuffer(rig.queue, rig.buffer, buffer, 0, 0, kBytes, 1,
+                            list.data(), &event));
+  CHECK(clSetEventCallback(
+      event, CL_COMPLETE,
+      [](cl_event own, cl_int, void* memory) {
+        CHECK(clReleaseMemObject(static_cast<cl_mem>(memory)));
+        CHECK(clReleaseEvent(own));
+      },
+      buffer));
+  gate.Open();
+  CHECK(clFinish(rig.queue));
+  Promise(deletions.AllCome(),
+          "a buffer that a callback released was never deleted");
+}
+
 PROMISES("callbacks-may-enqueue") {
   rig.Compute();
+  ExpectCallbackMayRelease();
   Step("callbacks that query, enqueue, flush and set a user event");
   auto& chain = Lasting<Chain>();
   // A driver may call back only when someone waits.
@@ -308,6 +343,20 @@ PROMISES("profiling-follows-the-command") {
               "the profiling times of " + kind.name + " were out of order");
     }
   }
+  Step("the times of a slow kernel and of the next");
+  const Event slow(rig.EnqueueSlow(5));
+  Event next;
+  rig.EnqueueFill(1, nullptr, next.Out());
+  WaitFor({slow, next});
+  cl_ulong started = 0;
+  cl_ulong ended = 0;
+  cl_ulong next_started = 0;
+  CHECK(AskTime(slow, CL_PROFILING_COMMAND_START, started));
+  CHECK(AskTime(slow, CL_PROFILING_COMMAND_END, ended));
+  CHECK(AskTime(next, CL_PROFILING_COMMAND_START, next_started));
+  Promise(ended > started || IgnoringResults(), "a slow kernel took no time");
+  Promise(next_started >= ended || IgnoringResults(),
+          "a kernel's times overlap the last one's on an in-order queue");
   Step("a queue without profiling");
   Subject subject(KindOf(CL_COMMAND_COPY_BUFFER));
   Event event;

@@ -49,6 +49,8 @@ const char* Name(Place place) {
                                     "a CL_MEM_USE_HOST_PTR buffer",
                                     "an unaligned CL_MEM_USE_HOST_PTR buffer",
                                     "a CL_MEM_ALLOC_HOST_PTR buffer",
+                                    "a CL_MEM_READ_ONLY buffer",
+                                    "a CL_MEM_WRITE_ONLY buffer",
                                     "a sub-buffer",
                                     "a 2D image",
                                     "a CL_MEM_USE_HOST_PTR image",
@@ -83,6 +85,10 @@ Store::Store(Place where, const Grid& contents) : place(where) {
     pointer = NewHostGrid({}, kPage, 1);
   } else if (place == Place::kAllocHostPtrBuffer) {
     flags |= CL_MEM_ALLOC_HOST_PTR;
+  } else if (place == Place::kReadOnlyBuffer) {
+    flags = CL_MEM_READ_ONLY;
+  } else if (place == Place::kWriteOnlyBuffer) {
+    flags = CL_MEM_WRITE_ONLY;
   }
   if (pointer != nullptr) flags |= CL_MEM_USE_HOST_PTR;
 

@@ -36,7 +36,9 @@ enum class Place : std::uint8_t {
   kHostPtrBuffer,       // CL_MEM_USE_HOST_PTR, aligned to a page.
   kOddHostPtrBuffer,    // The same, unaligned, so that drivers keep a copy.
   kAllocHostPtrBuffer,  // CL_MEM_ALLOC_HOST_PTR.
-  kSubBuffer,           // Some way into its parent.
+  kReadOnlyBuffer,      // For kernels. The host may still write to it.
+  kWriteOnlyBuffer,
+  kSubBuffer,  // Some way into its parent.
   kImage2D,
   kHostPtrImage2D,
   kImage3D,

@@ -262,6 +262,13 @@ PROMISES("host-data-is-copied-in-time") {
                   Name(place) + " at its creation");
     }
   }
+  Store wrapped(Place::kBuffer, NewGrid());
+  wrapped.Release();
+  Grid& array = Lasting<Grid>() = original;
+  wrapped.memory = CREATE(clCreateBuffer, rig.context, CL_MEM_USE_HOST_PTR,
+                          sizeof array, array.data());
+  Promise(Same(wrapped.Read(), original),
+          "a CL_MEM_USE_HOST_PTR buffer did not start with its array's data");
   cl_command_queue queue = rig.NewQueue();
   for (const Kind& kind : Kinds()) {
     for (int round = 0; round < 3 && kind.WritesFromHost(); ++round) {
@@ -344,10 +351,17 @@ class Mapping {
 
 std::vector<Place> MappablePlaces() {
   using enum Place;
-  std::vector<Place> places = {
-      kBuffer,  kHostPtrBuffer,  kOddHostPtrBuffer, kAllocHostPtrBuffer,
-      kImage2D, kHostPtrImage2D, kImage3D,          kSubBuffer,
-      kSvm};
+  std::vector<Place> places = {kBuffer,
+                               kHostPtrBuffer,
+                               kOddHostPtrBuffer,
+                               kAllocHostPtrBuffer,
+                               kImage2D,
+                               kHostPtrImage2D,
+                               kImage3D,
+                               kSubBuffer,
+                               kReadOnlyBuffer,
+                               kWriteOnlyBuffer,
+                               kSvm};
   std::erase_if(places, [](Place place) { return !DeviceHas(place); });
   return places;
 }
@@ -408,7 +422,10 @@ PROMISES("maps-show-and-keep-data") {
 PROMISES("maps-and-kernels-see-each-other") {
   cl_kernel add = CREATE(clCreateKernel, rig.program, "add_one");
   for (const Place place : MappablePlaces()) {
-    if (IsImage(place)) continue;
+    if (IsImage(place) || place == Place::kReadOnlyBuffer ||
+        place == Place::kWriteOnlyBuffer) {
+      continue;
+    }
     Step(Name(place));
     Grid expected = NewGrid();
     const Store store(place, expected);
@@ -430,6 +447,24 @@ PROMISES("maps-and-kernels-see-each-other") {
       std::for_each_n(expected.begin(), kItems, [](cl_int& item) { ++item; });
     }
     CHECK(clFinish(rig.queue));
+  }
+  if (!HasSvm() || (AskDevice<cl_bitfield>(CL_DEVICE_SVM_CAPABILITIES) &
+                    CL_DEVICE_SVM_FINE_GRAIN_BUFFER) == 0) {
+    return;
+  }
+  Step("fine-grained SVM, which needs no map");
+  auto* const items = static_cast<cl_int*>(
+      clSVMAlloc(rig.context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER,
+                 kBytes, 0));
+  Expect(items != nullptr, "clSVMAlloc failed for fine-grained SVM");
+  CHECK(clSetKernelArgSVMPointer(add, 0, items));
+  for (const cl_int value : {10, 20}) {
+    std::fill_n(items, kItems, value);
+    CHECK(rig.Launch(add));
+    CHECK(clFinish(rig.queue));
+    Promise(AllEqual(items, value + 1),
+            "a kernel and the host did not see each other's writes to "
+            "fine-grained SVM");
   }
 }
 
