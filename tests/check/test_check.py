@@ -159,6 +159,14 @@ class Baselines(CheckTest):
         _, cell = self.planned("pass", self.baseline(broken))
         self.assertEqual((cell["change"], cell["runs"]), ("fix", 5))
 
+    def test_a_busy_machine_makes_no_regression(self):
+        only = ["--filter=programs", "--without-layer", "--program=sleep $(cat pause)"]
+        (self.folder / "pause").write_text("0")
+        baseline = self.baseline(self.report(*only))
+        (self.folder / "pause").write_text("1")
+        [cell] = cells(self.report(*only, baseline, "--timeout=0.2"))
+        self.assertEqual((cell["outcome"], cell["slow_runs"]), ("clean", 1))
+
     def test_enough_runs_show_a_change_of_rate(self):
         rare, _ = self.planned("fail", "--runs=20")
         _, cell = self.planned("fail " * 3, "--runs=20", self.baseline(rare))
@@ -668,6 +676,7 @@ class Expectations(CheckTest):
             (plain.replace(",", "\t") + "# caf\u00e9", "cp1252"),
             ('"# Known, for now";;\nversion;1;\n;;\n"buffer-destructor-order";"Fail";', "utf-8"),
             ("  buffer-destructor-order, fail  # see the tracker, item 7", "utf-8"),
+            ('"Name","Outcome","Promise"\n"buffer-destructor-order","fail  # see"," item 7"', "utf-8"),
         ]:
             with self.subTest(text=text, encoding=encoding):
                 self.report(self.known(text, encoding), **self.BUG)

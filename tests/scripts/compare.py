@@ -1,6 +1,14 @@
 """Plays generated scripts on one driver, bare and with the layer. It fails if the layer makes one
 worse, has a finding for one that is `required`, or loses work that was left to the exit and says
-nothing. Exits with 77 if the driver is not installed."""
+nothing. Exits with 77 if the driver is not installed.
+
+Three things are not held against the layer: refusing an object that the driver has freed, a call
+that is reached only because an earlier one succeeded with the layer, and a read that brings wrong
+values without it too.
+
+A driver can lose a race on either side, so a suspect is played in up to 40 more pairs of runs, and
+counts once Fisher's exact test gives less than 0.0001. A hang is told by idle time and CPU time,
+so load does not make one."""
 
 import argparse
 import hashlib

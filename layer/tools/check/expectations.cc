@@ -92,13 +92,20 @@ std::optional<Expectation> ParseExpectation(std::string rest) {
   line.name = TakeField(rest, false);
   // A spreadsheet quotes a comment that has a comma.
   if (line.name.starts_with('#')) return std::nullopt;
-  const std::string word = absl::AsciiStrToLower(TakeField(rest, false));
+  std::string word = absl::AsciiStrToLower(TakeField(rest, false));
+  // It may also quote an outcome together with the comment after it.
+  if (const std::size_t comment = word.find(" #"); comment != word.npos) {
+    word.erase(word.find_last_not_of(' ', comment) + 1);
+    rest.clear();
+  }
   line.promise = TakeField(rest, true);
   if (line.name.empty() && word.empty() && line.promise.empty()) {
     return std::nullopt;
   }
   const std::vector<std::string> head = absl::StrSplit(
       absl::AsciiStrToLower(line.name) + ' ' + word, ' ', absl::SkipEmpty());
+  // The columns' titles.
+  if (head == std::vector<std::string>{"name", "outcome"}) return std::nullopt;
   if (head.size() == 2 && head[0] == "version" &&
       head[1].find_first_of("0123456789") == 0) {
     if (head[1] == "1") return std::nullopt;

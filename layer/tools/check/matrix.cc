@@ -96,11 +96,15 @@ bool RanOutOfTime(const Row& row, Verdict verdict) {
          (row.IsScript() && verdict == Verdict::kWorkLost);
 }
 
-// The debugger takes longer than all the runs together, and would only say
-// again what the baseline's own file does.
 bool IsInBaseline(const Cell& cell, Verdict verdict) {
-  return cell.baseline && cell.baseline->counts.contains(verdict) &&
-         cell.change == Change::kNone;
+  return cell.baseline && cell.baseline->counts.contains(verdict);
+}
+
+// Whether running out of time could fail the check, and so needs another try.
+bool TimeMatters(const Row& row, const Cell& cell) {
+  return row.Required() || row.ChecksPromises() ||
+         (cell.baseline && cell.baseline->Failures() == 0 &&
+          !row.IsWrongProgram());
 }
 
 struct Doubt {
@@ -161,14 +165,14 @@ void RunCells(Results& results, const Limits& limits, std::string_view activity,
     Cell& cell = *runs[i];
     Setup setup = SetupOf(results, limits, cell);
     std::unique_lock hold(recording);
-    setup.traces_hang = limits.backtraces && !setup.row.Required() &&
+    setup.traces_hang = limits.backtraces && !TimeMatters(setup.row, cell) &&
                         !cell.evidence.contains(Verdict::kHang) &&
                         !IsInBaseline(cell, Verdict::kHang);
     hold.unlock();
     Played played = RunOnce(setup);
     if (played.outcome.kind == Outcome::Kind::kInterrupted) return;
     hold.lock();
-    if ((setup.row.Required() || setup.row.ChecksPromises()) &&
+    if (TimeMatters(setup.row, cell) &&
         RanOutOfTime(setup.row, played.judgement.verdict)) {
       doubts.push_back({&cell, std::move(played)});
     } else {
@@ -184,6 +188,7 @@ void AddBacktraces(Results& results, const Limits& limits) {
   std::map<std::size_t, int> generated;  // By device.
   for (Cell& cell : results.cells) {
     const Verdict verdict = cell.tally.Overall();
+    // The debugger takes longer than all the runs together.
     if (IsInBaseline(cell, verdict) && !results.Counts(cell)) continue;
     const bool is_generated = results.rows[cell.row].IsGenerated();
     const bool wanted =

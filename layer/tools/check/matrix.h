@@ -18,14 +18,13 @@ struct Limits {
 };
 
 // Runs each cell until it has had `runs_wanted(cell)` runs in all, or until an
-// interrupt. `activity` labels the progress bar. A run of a required row, or of
-// promises, that runs out of time counts only if it does so again, alone and
-// with more.
+// interrupt. `activity` labels the progress bar. A run that is out of time, and
+// could so fail the check, counts only if it is so again, alone and with more.
 void RunCells(Results& results, const Limits& limits, std::string_view activity,
               const std::function<int(const Cell&)>& runs_wanted);
 
 // Repeats the crashes, and the hangs that have no backtrace yet, for a
-// debugger, unless they are as in the baseline. Those runs are not counted.
+// debugger, unless the baseline has them too. Those runs are not counted.
 void AddBacktraces(Results& results, const Limits& limits);
 
 }  // namespace clguard::tools::check

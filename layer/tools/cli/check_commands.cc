@@ -52,10 +52,11 @@ void AddChoiceOptions(CLI::App& command, check::Options& options) {
   check::Choice& choice = options.choice;
   AddRepeatable(command, "--filter", choice.filters, "PATTERN",
                 "Only these scenarios and scripts: names, groups, globs or "
-                "parts of names, separated by commas")
+                "parts of names, separated by commas. Programs always run")
       ->delimiter(',');
   AddRepeatable(command, "--program", choice.programs, "COMMAND",
-                "Also run this shell command; it is clean if it exits with 0");
+                "Also run this shell command; it is clean if it exits with 0, "
+                "and unsupported with 77");
   AddRepeatable(command, "--require", choice.requirements, "NAME=COMMAND",
                 "The same under a name, and fail unless every run is clean");
   AddRepeatable(command, "--script", choice.scripts, "FILE",
@@ -85,7 +86,10 @@ void AddCheckOptions(CLI::App& command, check::Options& options) {
   command.add_flag("--no-backtraces", options.no_backtraces,
                    "Do not run a debugger on crashes and hangs");
   command
-      .add_option("--runs", options.runs, "Run each scenario this many times")
+      .add_option("--runs", options.runs,
+                  "Run each scenario this many times; by default once, or "
+                  "three times if "
+                  "it may have passed by luck")
       ->check(CLI::Range(1, 100'000));
   options.jobs =
       static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
@@ -143,11 +147,11 @@ void AddReduceOptions(CLI::App& command, check::ReduceOptions& options) {
 
 void AddCheckCommands(CLI::App& app, int& exit_status) {
   CLI::App* command = app.add_subcommand(
-      "check", "Test what a driver does at exit and with objects' lifetimes");
+      "check", "Test a driver's ordering, data, events, lifetimes and exit");
   command->footer(
-      "Exit status: 0 if there is no regression or, with no baseline, if "
-      "nothing that\nis required failed; 1 otherwise; 2 for bad usage, no "
-      "device or an unusable\nbaseline; 130 if interrupted.");
+      "Exit status: 1 for a regression, a new failure of what is required, an\n"
+      "unexpected pass or a device that has gone; 2 for bad usage, no device "
+      "or an\nunusable file; 130 if interrupted; otherwise 0.");
   const auto checking = std::make_shared<check::Options>();
   AddCheckOptions(*command, *checking);
   command->callback(
