@@ -160,11 +160,13 @@ class Baselines(CheckTest):
         self.assertEqual((cell["change"], cell["runs"]), ("fix", 5))
 
     def test_a_busy_machine_makes_no_regression(self):
-        only = ["--filter=programs", "--without-layer", "--program=sleep $(cat pause)"]
+        only = ["--filter=tidy", "--without-layer", "--program=sleep $(cat pause)"]
         (self.folder / "pause").write_text("0")
         baseline = self.baseline(self.report(*only))
-        (self.folder / "pause").write_text("1")
-        [cell] = cells(self.report(*only, baseline, "--timeout=0.2"))
+        (self.folder / "pause").write_text("10")
+        # More than three timeouts, but the scenario is slow as well.
+        report = self.report(*only, baseline, "--timeout=3", FAKECL_BUILD_MS=400)
+        [cell] = [it for it in cells(report) if it["scenario"] != "tidy"]
         self.assertEqual((cell["outcome"], cell["slow_runs"]), ("clean", 1))
 
     def test_enough_runs_show_a_change_of_rate(self):

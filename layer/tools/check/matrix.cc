@@ -26,6 +26,8 @@ constexpr int kMostConfirmed = 2;
 
 constexpr int kMoreTime = 3;  // Times as much, and at least:
 constexpr std::chrono::seconds kLeastExtraTime(5);
+// A scenario that compiles takes up to 20 times as long as most.
+constexpr int kUsualRunsOfTime = 40;
 
 std::string Tail(const std::string& text) {
   if (text.size() <= kOutputKept) return text;
@@ -107,6 +109,21 @@ bool TimeMatters(const Row& row, const Cell& cell) {
           !row.IsWrongProgram());
 }
 
+// The median of the scenarios' clean runs, which shows how busy the machine is.
+std::chrono::nanoseconds UsualTime(const Results& results, std::size_t device) {
+  std::vector<double> seconds;
+  for (const Cell& cell : results.cells) {
+    if (cell.device == device && results.rows[cell.row].scenario != nullptr &&
+        cell.tally.Runs() > 0 && cell.tally.Overall() == Verdict::kClean) {
+      seconds.push_back(cell.seconds / cell.tally.Runs());
+    }
+  }
+  if (seconds.empty()) return {};
+  std::ranges::sort(seconds);
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(
+      std::chrono::duration<double>(seconds[seconds.size() / 2]));
+}
+
 struct Doubt {
   Cell* cell;
   Played played;
@@ -130,8 +147,9 @@ void Settle(const Results& results, const Limits& limits,
             (is_limited && confirmed >= kMostConfirmed)) {
           return Record(setup.row, first, *cell);
         }
-        setup.timeout = std::max(kMoreTime * limits.timeout,
-                                 limits.timeout + kLeastExtraTime);
+        setup.timeout = std::max(
+            {kMoreTime * limits.timeout, limits.timeout + kLeastExtraTime,
+             kUsualRunsOfTime * UsualTime(results, cell->device)});
         setup.patience = kMoreTime * scripts::kDefaultPatience;
         setup.traces_hang = limits.backtraces;
         const Played again = RunOnce(setup);
