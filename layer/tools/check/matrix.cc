@@ -26,6 +26,8 @@ constexpr int kMostConfirmed = 2;
 
 constexpr int kMoreTime = 3;  // Times as much, and at least:
 constexpr std::chrono::seconds kLeastExtraTime(5);
+// A scenario that compiles takes up to 20 times as long as most.
+constexpr int kUsualRunsOfTime = 40;
 
 std::string Tail(const std::string& text) {
   if (text.size() <= kOutputKept) return text;
@@ -96,6 +98,32 @@ bool RanOutOfTime(const Row& row, Verdict verdict) {
          (row.IsScript() && verdict == Verdict::kWorkLost);
 }
 
+bool IsInBaseline(const Cell& cell, Verdict verdict) {
+  return cell.baseline && cell.baseline->counts.contains(verdict);
+}
+
+// Whether running out of time could fail the check, and so needs another try.
+bool TimeMatters(const Row& row, const Cell& cell) {
+  return row.Required() || row.ChecksPromises() ||
+         (cell.baseline && cell.baseline->Failures() == 0 &&
+          !row.IsWrongProgram());
+}
+
+// The median of the scenarios' clean runs, which shows how busy the machine is.
+std::chrono::nanoseconds UsualTime(const Results& results, std::size_t device) {
+  std::vector<double> seconds;
+  for (const Cell& cell : results.cells) {
+    if (cell.device == device && results.rows[cell.row].scenario != nullptr &&
+        cell.tally.Runs() > 0 && cell.tally.Overall() == Verdict::kClean) {
+      seconds.push_back(cell.seconds / cell.tally.Runs());
+    }
+  }
+  if (seconds.empty()) return {};
+  std::ranges::sort(seconds);
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(
+      std::chrono::duration<double>(seconds[seconds.size() / 2]));
+}
+
 struct Doubt {
   Cell* cell;
   Played played;
@@ -119,8 +147,9 @@ void Settle(const Results& results, const Limits& limits,
             (is_limited && confirmed >= kMostConfirmed)) {
           return Record(setup.row, first, *cell);
         }
-        setup.timeout = std::max(kMoreTime * limits.timeout,
-                                 limits.timeout + kLeastExtraTime);
+        setup.timeout = std::max(
+            {kMoreTime * limits.timeout, limits.timeout + kLeastExtraTime,
+             kUsualRunsOfTime * UsualTime(results, cell->device)});
         setup.patience = kMoreTime * scripts::kDefaultPatience;
         setup.traces_hang = limits.backtraces;
         const Played again = RunOnce(setup);
@@ -154,13 +183,14 @@ void RunCells(Results& results, const Limits& limits, std::string_view activity,
     Cell& cell = *runs[i];
     Setup setup = SetupOf(results, limits, cell);
     std::unique_lock hold(recording);
-    setup.traces_hang = limits.backtraces && !setup.row.Required() &&
-                        !cell.evidence.contains(Verdict::kHang);
+    setup.traces_hang = limits.backtraces && !TimeMatters(setup.row, cell) &&
+                        !cell.evidence.contains(Verdict::kHang) &&
+                        !IsInBaseline(cell, Verdict::kHang);
     hold.unlock();
     Played played = RunOnce(setup);
     if (played.outcome.kind == Outcome::Kind::kInterrupted) return;
     hold.lock();
-    if ((setup.row.Required() || setup.row.ChecksPromises()) &&
+    if (TimeMatters(setup.row, cell) &&
         RanOutOfTime(setup.row, played.judgement.verdict)) {
       doubts.push_back({&cell, std::move(played)});
     } else {
@@ -176,6 +206,8 @@ void AddBacktraces(Results& results, const Limits& limits) {
   std::map<std::size_t, int> generated;  // By device.
   for (Cell& cell : results.cells) {
     const Verdict verdict = cell.tally.Overall();
+    // The debugger takes longer than all the runs together.
+    if (IsInBaseline(cell, verdict) && !results.Counts(cell)) continue;
     const bool is_generated = results.rows[cell.row].IsGenerated();
     const bool wanted =
         verdict == Verdict::kCrash

@@ -49,7 +49,8 @@ add_library(scenario_bystander MODULE modules/bystander.cc)
 add_scenario_part(scenario_bystander scenario_base)
 
 add_library(scenario_promises OBJECT)
-foreach(part bench store commands objects ordering visibility statuses failures ownership growth)
+foreach(part bench store commands objects ordering visibility shapes statuses failures ownership
+             growth)
   target_sources(scenario_promises PRIVATE programs/promises/${part}.cc)
 endforeach()
 target_link_libraries(scenario_promises PUBLIC scenario_rig)
