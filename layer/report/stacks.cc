@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <climits>
+#include <limits>
 #include <map>
 #include <memory>
 #include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "layer/platform/os/atomics.h"
 #include "layer/platform/os/lock.h"
 #include "layer/platform/stacks/symbols.h"
 #include "layer/report/log.h"
@@ -84,7 +87,36 @@ Stack MakeStack(std::span<const Address> returns, const Store::Key& key) {
   return stack;
 }
 
+// A recent native stack's id, in the low bits of its hash.
+class Recent {
+ public:
+  explicit Recent(std::span<const Address> returns) {
+    for (const Address each : returns) {
+      hash_ = (std::rotl(hash_, 23) ^ each) * 0x9E3779B97F4A7C15;
+    }
+  }
+
+  StackId Get() const {
+    const std::uint64_t word = Slot()();
+    return (word ^ hash_) <= kId ? static_cast<StackId>(word) : kNoStack;
+  }
+  void Set(StackId id) const { Slot().Set((hash_ & ~kId) | id); }
+
+ private:
+  static constexpr std::uint64_t kId = std::numeric_limits<StackId>::max();
+
+  platform::Relaxed<std::uint64_t>& Slot() const {
+    static constinit std::array<platform::Relaxed<std::uint64_t>, 256> slots{};
+    return slots[hash_ >> 56];
+  }
+
+  // An interpreter's frames are left out without it.
+  std::uint64_t hash_ = CurrentSettings().stacks;
+};
+
 StackId Intern(std::span<const Address> returns) {
+  const Recent recent(returns);
+  if (const StackId id = recent.Get(); id != kNoStack) return id;
   const platform::ScriptStack script =
       CurrentSettings().stacks ? platform::CaptureScriptStack(returns)
                                : platform::ScriptStack();
@@ -100,7 +132,10 @@ StackId Intern(std::span<const Address> returns) {
       key.second.push_back(&*store.places.insert(place).first);
     }
     const auto known = store.ids.find(Store::KeyView(inner, key.second));
-    if (known != store.ids.end()) return known->second;
+    if (known != store.ids.end()) {
+      if (script.native_depth == 0) recent.Set(known->second);
+      return known->second;
+    }
     if (full) return kNoStack;
   }
   key.first.assign(inner.begin(), inner.end());

@@ -12,6 +12,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_split.h"
+#include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/hooks/block_sizes.h"
 #include "layer/platform/hooks/linux/call_slots.h"
 #include "layer/platform/hooks/linux/glibc_heap.h"
@@ -250,7 +251,11 @@ void WatchModule(const ElfImage& image) {
   const bool matters = depth() == Watch::kThorough || IsClient(image);
   Patch patch;
   for (std::size_t i = 0; i < originals.size(); ++i) {
-    if (OriginalAt(i) == 0) continue;
+    // A driver's blocks are many, and none is the program's.
+    if (OriginalAt(i) == 0 || (kFreers[i].does >= Does::kAllocate &&
+                               IsDriverCode(image.Extent().first))) {
+      continue;
+    }
     const std::vector<Address*> slots =
         matters ? CallSlots(image, kFreers[i].symbol)
                 : image.LinkageSlots(kFreers[i].symbol);
