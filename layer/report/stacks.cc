@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <climits>
 #include <limits>
 #include <map>
@@ -87,13 +86,12 @@ Stack MakeStack(std::span<const Address> returns, const Store::Key& key) {
   return stack;
 }
 
-// A recent native stack's id, in the low bits of its hash.
+// A recent stack's id, in the low bits of its hash.
 class Recent {
  public:
-  explicit Recent(std::span<const Address> returns) {
-    for (const Address each : returns) {
-      hash_ = (std::rotl(hash_, 23) ^ each) * 0x9E3779B97F4A7C15;
-    }
+  Recent(std::span<const Address> returns, std::uint64_t script)
+      : hash_(script) {
+    for (const Address each : returns) hash_ = platform::Mix(hash_, each);
   }
 
   StackId Get() const {
@@ -106,20 +104,26 @@ class Recent {
   static constexpr std::uint64_t kId = std::numeric_limits<StackId>::max();
 
   platform::Relaxed<std::uint64_t>& Slot() const {
-    static constinit std::array<platform::Relaxed<std::uint64_t>, 256> slots{};
-    return slots[hash_ >> 56];
+    static constinit std::array<platform::Relaxed<std::uint64_t>, 4096> slots{};
+    return slots[hash_ >> 52];
   }
 
-  // An interpreter's frames are left out without it.
-  std::uint64_t hash_ = CurrentSettings().stacks;
+  std::uint64_t hash_;
 };
 
 StackId Intern(std::span<const Address> returns) {
-  const Recent recent(returns);
-  if (const StackId id = recent.Get(); id != kNoStack) return id;
+  const bool wants_script = CurrentSettings().stacks;
+  const Recent native(returns, wants_script);
+  if (const StackId id = native.Get(); id != kNoStack) return id;
+  std::optional<Recent> scripted;
+  if (const auto peek =
+          wants_script ? platform::HashScriptStack(returns) : std::nullopt) {
+    scripted.emplace(returns.first(peek->native_depth), peek->hash);
+    if (const StackId id = scripted->Get(); id != kNoStack) return id;
+  }
   const platform::ScriptStack script =
-      CurrentSettings().stacks ? platform::CaptureScriptStack(returns)
-                               : platform::ScriptStack();
+      wants_script ? platform::CaptureScriptStack(returns)
+                   : platform::ScriptStack();
   const auto inner =
       script.frames.empty() ? returns : returns.first(script.native_depth);
   Store::Key key;
@@ -133,7 +137,8 @@ StackId Intern(std::span<const Address> returns) {
     }
     const auto known = store.ids.find(Store::KeyView(inner, key.second));
     if (known != store.ids.end()) {
-      if (script.native_depth == 0) recent.Set(known->second);
+      if (script.native_depth == 0) native.Set(known->second);
+      if (scripted && !script.frames.empty()) scripted->Set(known->second);
       return known->second;
     }
     if (full) return kNoStack;

@@ -622,7 +622,7 @@ TEST_P(Seeds, LegalSequencesGetTheSameAnswers) {
 
 // Their commands do race, and read what nothing wrote. tests/validate judges
 // that.
-TEST_P(Seeds, LegalSequencesPassValidation) {
+TEST_P(Seeds, ValidationPassesLawfulScripts) {
   const Result result =
       RunProgram(RunLegalSequences,
                  Set("CLGUARD_VALIDATE", "on") + Mode("strict"), GetParam());

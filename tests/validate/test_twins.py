@@ -118,7 +118,8 @@ class Settings(Case):
                       self.run_faulty("ArgumentSetAgain", "--validate", "--mode", "strict"))
 
     def test_observe_mode_names_a_race(self):
-        self.run_faulty("TwoQueues", "--validate", "--mode", "observe", status=9)
+        self.assertIn("unordered-access",
+                      self.run_faulty("TwoQueues", "--validate", "--mode", "observe"))
 
     def test_a_command_judged_later_is_suppressed_by_its_own_stack(self):
         (self.folder / "rules").write_text("version 1\nunordered-access function:LaunchOver\n")

@@ -3,8 +3,10 @@
 #ifndef CLGUARD_LAYER_PLATFORM_STACKS_SYMBOLS_H_
 #define CLGUARD_LAYER_PLATFORM_STACKS_SYMBOLS_H_
 
+#include <bit>
 #include <compare>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,6 +42,25 @@ struct ScriptStack {
 // This thread's Python or Java frames, if its native `stack` shows that one of
 // those made the call. Runs none of their code and takes no GIL.
 ScriptStack CaptureScriptStack(std::span<const Address> stack);
+
+// The same for the same frames, and a hundred times cheaper. Nothing if it
+// cannot be had.
+struct ScriptHash {
+  std::uint64_t hash;
+  std::size_t native_depth;
+};
+#if defined(_WIN32)
+inline std::optional<ScriptHash> HashScriptStack(
+    std::span<const Address> /*stack*/) {
+  return std::nullopt;
+}
+#else
+std::optional<ScriptHash> HashScriptStack(std::span<const Address> stack);
+#endif
+
+inline std::uint64_t Mix(std::uint64_t hash, std::uint64_t word) {
+  return (std::rotl(hash, 23) ^ word) * 0x9E3779B97F4A7C15;
+}
 
 }  // namespace clguard::platform
 

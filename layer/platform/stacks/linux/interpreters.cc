@@ -30,20 +30,32 @@ Interpreters FindInterpreters() {
   return known = found;
 }
 
+// How many frames lie inside the interpreter's, if it made the call.
+std::optional<std::size_t> DepthInPython(const Interpreters& loaded,
+                                         std::span<const Address> stack) {
+  if (!loaded.python) return std::nullopt;
+  const auto first = std::ranges::find_if(stack, [&](Address address) {
+    return address >= loaded.python->extent.first &&
+           address < loaded.python->extent.second;
+  });
+  if (first == stack.end()) return std::nullopt;
+  return static_cast<std::size_t>(first - stack.begin());
+}
+
 }  // namespace
+
+std::optional<ScriptHash> HashScriptStack(std::span<const Address> stack) {
+  const Interpreters loaded = FindInterpreters();
+  const auto depth = DepthInPython(loaded, stack);
+  const auto hash = depth ? HashPythonFrames(*loaded.python) : std::nullopt;
+  return hash ? std::optional(ScriptHash{*hash, *depth}) : std::nullopt;
+}
 
 ScriptStack CaptureScriptStack(std::span<const Address> stack) {
   const Interpreters loaded = FindInterpreters();
-  if (loaded.python) {
-    const auto first = std::ranges::find_if(stack, [&](Address address) {
-      return address >= loaded.python->extent.first &&
-             address < loaded.python->extent.second;
-    });
-    if (first != stack.end()) {
-      const QuietIo quiet;
-      return {PythonFrames(*loaded.python),
-              static_cast<std::size_t>(first - stack.begin())};
-    }
+  if (const auto depth = DepthInPython(loaded, stack)) {
+    const QuietIo quiet;
+    return {PythonFrames(*loaded.python), *depth};
   }
   // The unwinder stops at a JVM's generated code, which is in no module. A
   // thread that came from there is in a native method, and may call the JVM.

@@ -37,11 +37,14 @@ struct Python {
   PythonLayout layout;
   void* (*this_thread)();
   const void* code_type;
+  int (*is_finalizing)();
+  int (*has_gil)();
 };
 
 // Nothing unless the module is a CPython whose structures are known.
 std::optional<Python> AsPython(const ElfImage& image);
 std::vector<SourcePlace> PythonFrames(const Python& python);
+std::optional<std::uint64_t> HashPythonFrames(const Python& python);
 
 // `find_machines` is JNI_GetCreatedJavaVMs.
 std::vector<SourcePlace> JavaFrames(void* find_machines);

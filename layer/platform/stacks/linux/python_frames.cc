@@ -1,21 +1,26 @@
 // CPython's functions for frames need the GIL, which a binding has often given
 // up and which cannot be taken without a risk of deadlock. They also allocate,
 // and so run finalizers. This reads the thread's frames instead, which stand
-// still while it is in a call. Every read goes through the kernel, because
+// still while it is in a call. Reads go through the kernel, because
 // finalisation may free a daemon thread's frames at any moment.
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "absl/strings/match.h"
 #include "layer/platform/os/linux/safe_reader.h"
+#include "layer/platform/os/threads.h"
 #include "layer/platform/stacks/linux/interpreters.h"
 
 namespace clguard::platform {
 namespace {
 
 using enum PythonLayout::Table;
+
+// It has led through a whole stack.
+constinit std::atomic<bool> layout_has_worked = false;
 
 // These publish no offsets, and always have a GIL.
 constexpr auto kFixedLayouts =
@@ -193,9 +198,15 @@ std::optional<Python> AsPython(const ElfImage& image) {
   }
   const std::optional<PythonLayout> layout = LayoutOf(image, version());
   if (!layout) return std::nullopt;
-  return Python{image.Extent(), *layout,
+  void* is_finalizing = image.Export("Py_IsFinalizing");
+  if (is_finalizing == nullptr)
+    is_finalizing = image.Export("_Py_IsFinalizing");
+  return Python{image.Extent(),
+                *layout,
                 reinterpret_cast<void* (*)()>(this_thread),
-                image.Export("PyCode_Type")};
+                image.Export("PyCode_Type"),
+                reinterpret_cast<int (*)()>(is_finalizing),
+                reinterpret_cast<int (*)()>(image.Export("PyGILState_Check"))};
 }
 
 std::vector<SourcePlace> PythonFrames(const Python& python) {
@@ -229,7 +240,49 @@ std::vector<SourcePlace> PythonFrames(const Python& python) {
     places.push_back({memory.Text(memory.At(code, layout.name), layout),
                       std::move(file), static_cast<int>(line)});
   }
+  if (frame == 0 && !places.empty()) layout_has_worked = true;
   return places;
+}
+
+// This reads directly. No other thread finalises while this one has the GIL, or
+// if it is the main one.
+std::optional<std::uint64_t> HashPythonFrames(const Python& python) {
+  if (!layout_has_worked || python.is_finalizing == nullptr ||
+      python.has_gil == nullptr || python.is_finalizing() != 0 ||
+      (python.has_gil() == 0 && !IsMainThread())) {
+    return std::nullopt;
+  }
+  const auto at =
+      []<class T = Address>(Address object, int offset, T value = {}) {
+    if (object != 0) {
+      std::memcpy(&value, reinterpret_cast<const char*>(object) + offset,
+                  sizeof value);
+    }
+    return value;
+  };
+  const PythonLayout& layout = python.layout;
+  Address frame =
+      at(reinterpret_cast<Address>(python.this_thread()), layout.frame);
+  if (layout.in_cframe >= 0) frame = at(frame, layout.in_cframe);
+  std::uint64_t hash = 0;
+  for (std::size_t depth = 0; frame != 0 && depth < kMostScriptFrames;
+       ++depth, frame = at(frame, layout.caller)) {
+    const Address code = at(frame, layout.code) & ~Address{3};
+    if (at(code, layout.type) != reinterpret_cast<Address>(python.code_type))
+      continue;
+    // Another code object may come to have that address.
+    for (const Address word :
+         {code, at(code, layout.file), at(code, layout.name),
+          at(code, layout.line_table)}) {
+      hash = Mix(hash, word);
+    }
+    for (const auto& [object, offset] :
+         {std::pair(code, layout.first_line),
+          std::pair(frame, layout.instruction)}) {
+      hash = Mix(hash, at(object, offset, std::uint32_t{}));
+    }
+  }
+  return hash;
 }
 
 }  // namespace clguard::platform
