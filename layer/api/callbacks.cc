@@ -2,6 +2,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "layer/api/journal_seat.h"
 #include "layer/api/relay.h"
 #include "layer/objects/lookup.h"
 #include "layer/platform/exit/exit_hooks.h"
@@ -146,6 +147,7 @@ void RunCallback(void* data, cl_int status,
     });
     return;
   }
+  const journal::InCallback journaled;
   RunOnCallersThread([&] {
     const auto* outer = std::exchange(timeline::running_callback, &*callback);
     const absl::Cleanup restore = [=] { timeline::running_callback = outer; };

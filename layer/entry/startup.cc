@@ -47,6 +47,7 @@ void Publish(Settings settings) {
   }
   Anchor(settings.report);
   settings.stacks |= settings.validate.any();
+  Anchor(settings.journal);
   const bool new_suppressions =
       settings.suppressions != CurrentSettings().suppressions;
   PublishSettings(settings);

@@ -64,7 +64,8 @@ inline constexpr auto kFindingKinds = std::to_array<FindingKindInfo>({
     {"dropped-callback",
      "Wait for a callback before its code or its data goes"},
     {"late-call",
-     "Release OpenCL objects before main returns, or run in protect mode"},
+     "Finish with OpenCL before main returns, or ship the layer with the "
+     "program"},
     {"work-at-exit", "Call clFinish before exit"},
     {"invalid-handle",
      "Check the status of the call that was to give the handle"},
@@ -154,6 +155,12 @@ struct SuppressionLine {
 
 // Logs the first finding of each group and counts the rest.
 [[gnu::cold]] void Report(const Finding& finding);
+
+// A message with its stacks, as it is logged.
+std::string WithStacks(const FindingGroup& group);
+// What Report would log for a leak, which this does not count. Nothing if it is
+// suppressed.
+std::optional<std::string> Describe(const Finding& leak);
 
 // Logs how often each repeated finding happened.
 void LogRepeats();

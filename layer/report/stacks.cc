@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <climits>
+#include <limits>
 #include <map>
 #include <memory>
 #include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "layer/platform/os/atomics.h"
 #include "layer/platform/os/lock.h"
 #include "layer/platform/stacks/symbols.h"
 #include "layer/report/log.h"
@@ -83,7 +87,36 @@ Stack MakeStack(std::span<const Address> returns, const Store::Key& key) {
   return stack;
 }
 
+// A recent native stack's id, in the low bits of its hash.
+class Recent {
+ public:
+  explicit Recent(std::span<const Address> returns) {
+    for (const Address each : returns) {
+      hash_ = (std::rotl(hash_, 23) ^ each) * 0x9E3779B97F4A7C15;
+    }
+  }
+
+  StackId Get() const {
+    const std::uint64_t word = Slot()();
+    return (word ^ hash_) <= kId ? static_cast<StackId>(word) : kNoStack;
+  }
+  void Set(StackId id) const { Slot().Set((hash_ & ~kId) | id); }
+
+ private:
+  static constexpr std::uint64_t kId = std::numeric_limits<StackId>::max();
+
+  platform::Relaxed<std::uint64_t>& Slot() const {
+    static constinit std::array<platform::Relaxed<std::uint64_t>, 256> slots{};
+    return slots[hash_ >> 56];
+  }
+
+  // An interpreter's frames are left out without it.
+  std::uint64_t hash_ = CurrentSettings().stacks;
+};
+
 StackId Intern(std::span<const Address> returns) {
+  const Recent recent(returns);
+  if (const StackId id = recent.Get(); id != kNoStack) return id;
   const platform::ScriptStack script =
       CurrentSettings().stacks ? platform::CaptureScriptStack(returns)
                                : platform::ScriptStack();
@@ -99,7 +132,10 @@ StackId Intern(std::span<const Address> returns) {
       key.second.push_back(&*store.places.insert(place).first);
     }
     const auto known = store.ids.find(Store::KeyView(inner, key.second));
-    if (known != store.ids.end()) return known->second;
+    if (known != store.ids.end()) {
+      if (script.native_depth == 0) recent.Set(known->second);
+      return known->second;
+    }
     if (full) return kNoStack;
   }
   key.first.assign(inner.begin(), inner.end());
@@ -127,6 +163,19 @@ void FoldBelowMain(std::span<Frame> frames) {
     --end;
   }
   for (; end != frames.end(); ++end) end->folded = true;
+}
+
+// Folds what has called a test: GoogleTest, pytest or unittest.
+void FoldTestRunner(std::span<Frame> frames) {
+  for (bool below = false; Frame & frame : frames.subspan(!frames.empty())) {
+    below = below ||
+            frame.function.starts_with("testing::internal::HandleExceptions") ||
+            frame.function.starts_with("testing::internal::HandleSeh") ||
+            absl::StrContains(frame.file, "/_pytest/") ||
+            absl::StrContains(frame.file, "/pluggy/") ||
+            frame.file.ends_with("/unittest/case.py");
+    frame.folded |= below;
+  }
 }
 
 }  // namespace
@@ -166,17 +215,24 @@ std::vector<Frame> Resolve(StackId id) {
     frames.back().inlined = false;
   }
   FoldBelowMain(std::span(frames).subspan(stack.script.size()));
+  FoldTestRunner(frames);
   return frames;
 }
 
 std::pair<int, int> Kinship(StackId one, StackId other) {
-  if (one == kNoStack || other == kNoStack) return {-1, 0};
+  if (one == kNoStack || other == kNoStack) return {INT_MIN, 0};
   const std::vector<Address>& a = StackOf(one).path;
   const std::vector<Address>& b = StackOf(other).path;
+  // Deep stacks are cut short, each at another frame.
+  const auto from = [](const auto& path, const auto& cut) {
+    const auto found = std::find_first_of(path.rbegin(), path.rend(),
+                                          cut.end() - !cut.empty(), cut.end());
+    return found != path.rend() ? found : path.rbegin();
+  };
   const auto [in_a, in_b] =
-      std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend());
-  return {static_cast<int>(in_a - a.rbegin()),
-          -static_cast<int>((a.rend() - in_a) + (b.rend() - in_b))};
+      std::mismatch(from(a, b), a.rend(), from(b, a), b.rend());
+  return {-static_cast<int>(b.rend() - in_b),
+          -static_cast<int>(a.rend() - in_a)};
 }
 
 std::string FormatStack(std::string_view title, std::span<const Frame> frames) {

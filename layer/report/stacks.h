@@ -52,8 +52,9 @@ Frame CallSite(StackId stack);
 // call outwards. It costs file reads.
 std::vector<Frame> Resolve(StackId stack);
 
-// Greater for calls that are closer in the program's call tree: how many outer
-// frames they share, and then how few they do not.
+// Greater for a call `one` that is closer to `other` in the program's call
+// tree: how few frames of `other` it does not share, and then how few of its
+// own.
 std::pair<int, int> Kinship(StackId one, StackId other);
 
 // Indented lines, each starting with a newline. Nothing if there are no frames.

@@ -1,8 +1,10 @@
 #include "layer/shutdown/arming.h"
 
 #include "layer/objects/drivers.h"
+#include "layer/platform/exit/driver_end.h"
 #include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/hooks/program_frees.h"
+#include "layer/report/journal_writer.h"
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/fork.h"
@@ -34,6 +36,18 @@ std::optional<std::string> InstallHooks() {
   return platform::HoldDriversBack();
 }
 
+void ExitBegan(bool first) {
+  journal::NoteStage(journal::Stage::kExiting);
+  OnExitBegan(first);
+}
+
+int ProgramEnded(int status) {
+  journal::NoteStage(journal::Stage::kCleaning);
+  status = OnProgramEnded(status);
+  journal::NoteStage(journal::Stage::kExited, status);
+  return status;
+}
+
 }  // namespace
 
 void Arm(platform::Address loader) {
@@ -41,7 +55,8 @@ void Arm(platform::Address loader) {
   if (armed) return;
   OpenJournal("the layer is starting");
   armed = true;
-  platform::WatchForExit({OnExitBegan, OnDriverGoing, OnProgramEnded, OnForked},
+  platform::follows_driver_end = CurrentSettings().late_calls;
+  platform::WatchForExit({ExitBegan, OnDriverGoing, ProgramEnded, OnForked},
                          loader, RootsOfDrivers(),
                          platform::MayPatch{CurrentSettings().hooks});
   ListenForLateCalls(WatchLateCalls);

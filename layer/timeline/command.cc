@@ -53,6 +53,13 @@ InUse AskAbout(Point command) {
   return InUse::kNo;
 }
 
+// What the layer's own event is until the driver sets it. PoCL 7.1 writes
+// through it even when it refuses a command on SVM.
+cl_event UnsetEvent() {
+  alignas(std::max_align_t) static constinit char room[1024] = {};
+  return reinterpret_cast<cl_event>(room);
+}
+
 }  // namespace
 
 struct Command::More {
@@ -177,7 +184,10 @@ cl_event* Command::BeginSlowly() {
         (gated || more.links.may_fail ? queue_->driver().frees_failed_events
                                       : more.uses_allocation)) {
       more.keep_event = queue_->KeepEvent(more.links);
-      if (event == nullptr && may_add_event_) event = &more.own_event;
+      if (event == nullptr && may_add_event_) {
+        more.own_event = UnsetEvent();
+        event = &more.own_event;
+      }
     }
   });
   return event;
@@ -227,6 +237,7 @@ void Command::Conclude(Point point) {
   if (queue_ == nullptr) return AllMayHaveEnded();
   if (event != nullptr) queue_->keepers.Add(1);
   if (more_ != nullptr && more_->keep_event) {
+    if (more_->own_event == UnsetEvent()) more_->own_event = nullptr;
     report::IgnoringOom([&] {
       more_->keep_event(
           event != nullptr ? SharedEvent(std::make_shared<Hold>(event), *event_)

@@ -159,6 +159,16 @@ class Baselines(CheckTest):
         _, cell = self.planned("pass", self.baseline(broken))
         self.assertEqual((cell["change"], cell["runs"]), ("fix", 5))
 
+    def test_a_busy_machine_makes_no_regression(self):
+        only = ["--filter=tidy", "--without-layer", "--program=sleep $(cat pause)"]
+        (self.folder / "pause").write_text("0")
+        baseline = self.baseline(self.report(*only))
+        (self.folder / "pause").write_text("10")
+        # More than three timeouts, but the scenario is slow as well.
+        report = self.report(*only, baseline, "--timeout=3", FAKECL_BUILD_MS=400)
+        [cell] = [it for it in cells(report) if it["scenario"] != "tidy"]
+        self.assertEqual((cell["outcome"], cell["slow_runs"]), ("clean", 1))
+
     def test_enough_runs_show_a_change_of_rate(self):
         rare, _ = self.planned("fail", "--runs=20")
         _, cell = self.planned("fail " * 3, "--runs=20", self.baseline(rare))
@@ -306,6 +316,11 @@ class Verdicts(CheckTest):
         [cell] = cells(self.report(*only, "--ignore-results", status=1, FAKECL_BUILD_MS="600000"))
         self.assertEqual(cell["counts"], {"hang": 1})
 
+    def test_the_growth_group_is_of_the_driver_alone(self):
+        report = self.report("--filter=tidy,builds-leave-nothing-behind", status=None)
+        self.assertEqual([cell["scenario"] for cell in cells(report, layer=True)], ["tidy"])
+        self.assertEqual(len(cells(report, layer=False)), 2)
+
     def test_results_with_the_layer_carry_its_findings(self):
         report = self.report("--filter=tidy,double-release-buffer", "--junit=r.xml", "--html=r.html")
         faulty, tidy = cells(report, layer=True)
@@ -329,6 +344,15 @@ class Backtraces(CheckTest):
         [cell] = cells(self.report("--filter=programs", f"--program={CLIENT} double-release; exit"))
         self.assertRegex(cell["backtrace"], r"(?s)^Thread 1 .*abort.* main ")
         self.assertIn("abort", self.printed.stdout)
+
+    def test_a_crash_that_is_as_in_the_baseline_gets_none(self):
+        only = "--filter=double-release-buffer"
+        first = self.report(only)
+        self.assertIn("backtrace", cells(first)[0])
+        [cell] = cells(self.report(only, self.baseline(first)))
+        self.assertEqual((cell["outcome"], cell.get("backtrace")), ("crash", None))
+        cells(first)[0].update(outcome="clean", counts={"clean": 1})
+        self.assertIn("backtrace", cells(self.report(only, self.baseline(first)))[0])
 
     def test_a_hang_shows_every_thread(self):
         [cell] = cells(self.report("--filter=destructor-waits-for-unset-event", "--timeout=3", "--runs=1"))
@@ -654,6 +678,7 @@ class Expectations(CheckTest):
             (plain.replace(",", "\t") + "# caf\u00e9", "cp1252"),
             ('"# Known, for now";;\nversion;1;\n;;\n"buffer-destructor-order";"Fail";', "utf-8"),
             ("  buffer-destructor-order, fail  # see the tracker, item 7", "utf-8"),
+            ('"Name","Outcome","Promise"\n"buffer-destructor-order","fail  # see"," item 7"', "utf-8"),
         ]:
             with self.subTest(text=text, encoding=encoding):
                 self.report(self.known(text, encoding), **self.BUG)
@@ -740,6 +765,16 @@ class Sanitizer(CheckTest):
         report = self.report(only, "--runs=1", **self.driver("none"))
         self.assertEqual([cell["outcome"] for cell in cells(report)], ["clean"] * 4)
         self.report(only, "--without-layer", status=1, FAKECL_BUG="leaks-memory", **self.driver("none"))
+
+    def test_the_same_holds_for_a_script(self):
+        steps = "repeat 3000; context c; buffer b c size=65536; release b; release c"
+        (self.folder / "a.script").write_text("clguard-script 2\n" + steps.replace("; ", "\n"))
+        only = ["--filter=scripts", "--script=a.script", "--runs=1"]
+        report = self.report(*only, **self.driver("none"))
+        self.assertEqual([cell["outcome"] for cell in cells(report)], ["clean"] * 2)
+        leaky = self.driver("none") | {"FAKECL_BUG": "leaks-memory"}
+        [cell] = cells(self.report(*only, "--without-layer", status=1, **leaky))
+        self.assertIn("memory grows", cell["detail"])
 
     def test_its_report_is_the_failure(self):
         only = ["--filter=command-keeps-buffer", "--without-layer"]

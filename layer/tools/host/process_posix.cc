@@ -317,9 +317,9 @@ void RelaySignalsUntilEnd(pid_t child, const GroupWitness& witness) {
   CloseAllButStderrAnd(process);
   std::ignore = chdir("/");
   pollfd end{process, POLLIN, 0};
-  while (poll(&end, 1, 250) <= 0 && watcher.is_needed()) {
+  while (poll(&end, 1, 100) <= 0 && watcher.is_needed()) {
   }
-  watcher.conclude();
+  watcher.conclude(process);
   _exit(0);
 }
 
