@@ -10,6 +10,7 @@ from tests.support.harness import BUILD, CLIENT, SOURCE, VENDORS, Test
 
 CLGUARD = BUILD / "bin/clguard"
 DRIVER = Path((VENDORS / "fake/fake.icd").read_text().strip())
+PAGES = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
 # All the scenarios would take minutes.
 ONE_SCENARIO = ["--filter", "kernel-keeps-program", "--no-backtraces"]
 
@@ -32,11 +33,18 @@ def lines_in_man_page(text):
         yield from re.findall(r"(?m)^clguard .*", block.replace("\\-", "-"))
 
 
+def anchors(page):
+    prose = "".join(page.read_text("utf-8").split("```")[::2])
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            for title in re.findall(r"(?m)^#+ (.*)", prose)}
+
+
 class Manual(Test):
     def setUp(self):
         super().setUp()
         self.loader = re.search(r"libOpenCL.so.1 => (\S+)", self.call("ldd", CLIENT).stdout)[1]
         self.call(CLGUARD, "run", "--record", "sample.script", CLIENT)
+        self.call(CLGUARD, "run", "--journal", "sample.journal", CLIENT)
         self.call(CLGUARD, "check", *ONE_SCENARIO, "--json", "sample.json")
 
     def provide(self, name, sample):
@@ -58,6 +66,10 @@ class Manual(Test):
             return self.provide(word, "sample.script")
         if option in ("--generate", "--runs"):
             return 1
+        if option == "--binaries":
+            return self.provide(word, CLIENT)
+        if word.endswith(".journal") and option != "--journal":
+            return self.provide(word, "sample.journal")
         if option in ("--", "doctor"):
             return "./" + self.provide(Path(word).name, CLIENT)
         return word
@@ -83,14 +95,22 @@ class Manual(Test):
             self.assertIn("done", done.stdout)
 
     def test_every_line_works(self):
-        pages = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
-        lines = [line for page in pages for line in lines_in_markdown(page.read_text("utf-8"))]
+        lines = [line for page in PAGES for line in lines_in_markdown(page.read_text("utf-8"))]
         lines += lines_in_man_page((SOURCE / "docs/clguard.1").read_text("utf-8"))
         self.assertEqual({line.split()[1] for line in lines} & {"run", "doctor", "check", "reduce"},
                          {"run", "doctor", "check", "reduce"})
         for line in dict.fromkeys(lines):
             with self.subTest(line):
                 self.run_line(line)
+
+    def test_every_link_resolves(self):
+        for page in PAGES:
+            for file, anchor in re.findall(r"\]\(([^:#)]*)#?([\w-]*)\)", page.read_text("utf-8")):
+                with self.subTest(f"{page.name}: {file}#{anchor}"):
+                    target = page.parent / file if file else page
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        self.assertIn(anchor, anchors(target))
 
     def test_every_choice_of_a_setting_works_as_a_flag(self):
         usage = self.call(CLGUARD, "run", "--help").stdout
