@@ -58,14 +58,14 @@ constexpr std::uint8_t kPattern = 0xA5;
 // A probe costs as much as a trivial launch. So each sort of launch gets one,
 // and the rest are rationed: later probes then cover several launches.
 struct Prober {
-  static constexpr double kMostCredit = 1024;
+  static constexpr double kMostCredit = 256;
 
   bool HasRoom() const { return sent.size() < 256; }
 
   bool Spend() {
     if (credit < 1) {
       const Time::time_point now = Time::now();
-      credit += std::chrono::duration<double, std::milli>(now - paid).count();
+      credit += (now - paid) / std::chrono::duration<double, std::milli>(4);
       credit = std::min(credit, kMostCredit);
       paid = now;
     }
@@ -216,6 +216,11 @@ void Inspect(const Probe& probe, Faults& faults)
   RedZone& zone = *probe.zone;
   if (probe.state != State::kRead || zone.armed_before != probe.armed_before)
     return;
+  if (probe.bytes[0] == kPattern &&
+      std::equal(probe.bytes.begin() + 1, probe.bytes.end(),
+                 probe.bytes.begin())) {
+    return;
+  }
   std::size_t first = zone.size;
   std::size_t last = 0;
   for (std::size_t i = 0; i < zone.size; ++i) {

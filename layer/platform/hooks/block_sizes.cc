@@ -82,7 +82,9 @@ std::optional<SizedBlock> BlockThatEndsIn(Address start, Address end) {
   constexpr int kOrders = sizeof(Address) == 4 ? 31 : 40;
   if (!KeepsBlockSizes()) return std::nullopt;
   std::optional<SizedBlock> found;
-  for (int order = 0; order < kOrders; ++order) {
+  for (int turn = 0; turn < kOrders; ++turn) {
+    // Those that are large enough come first.
+    const int order = (OrderOf(end - start) + turn) % kOrders;
     for (Address back = 0; back < 3; ++back) {
       const auto block = BlockIn(SlotFor((start >> order) - back, order));
       if (!block || start < block->start ||
