@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "layer/api/detaching.h"
 #include "layer/api/handle_checks.h"
 #include "layer/objects/drivers.h"
 #include "layer/objects/lifetime.h"
@@ -164,12 +165,21 @@ const void* FirstHandle(T first, A... rest) {
 
 template <class Rule, class R, class... A>
 R Intercept(Call<R, A...> call, A... args) {
+#if defined(_WIN32)
   if (platform::IsDetaching()) [[unlikely]] {
-    if (!objects::MayAct()) return call(args...);
-    return Answer<R>(
-        Rule::kClass == CallClass::kCount ? CL_SUCCESS : CL_INVALID_OPERATION,
-        args...);
+    const DetachingCall late(call.name, Rule::kClass, FirstHandle(args...),
+                             args...);
+    if (const auto status = AnswerWhileDetaching(late)) {
+      return Answer<R>(*status, args...);
+    }
+    if constexpr (std::is_same_v<R, cl_int>) {
+      return NoteForwarded(late, call(args...));
+    } else {
+      NoteForwarded(late, CL_SUCCESS);
+      return call(args...);
+    }
   }
+#endif
   shutdown::Visit visit;
   // This is all there is to observe mode: the rules keep their records and
   // report, their own calls go nowhere, and the driver gets what they refuse.

@@ -36,6 +36,9 @@ struct Traits {
   bool synchronous = false;
   // Keeps thread-local state that exit() destroys before any destructor runs.
   bool needs_live_thread = false;
+  // It waits for its threads to start when its devices are first asked for, and
+  // no command ends without them.
+  bool needs_its_threads = false;
   // A function of the runtime that it opens before the layer starts, and that
   // the program may have loaded first.
   const char* runtime_export = nullptr;
@@ -50,7 +53,8 @@ inline constexpr TraitsRow kTraitsTable[] = {
     {"Portable Computing Language",
      {.starts = Traits::Starts::kAtOnce,
       .uses_devices_late = true,
-      .frees_failed_events = true}},
+      .frees_failed_events = true,
+      .needs_its_threads = true}},
     {"rusticl",
      {.starts = Traits::Starts::kAtFlush,
       .finish_returns_early = true,

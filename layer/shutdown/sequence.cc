@@ -1,7 +1,11 @@
 #include "layer/shutdown/sequence.h"
 
+#include <set>
+
 #include "layer/objects/blocks.h"
 #include "layer/objects/census.h"
+#include "layer/objects/table.h"
+#include "layer/platform/exit/detach_order.h"
 #include "layer/platform/os/process.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
@@ -41,11 +45,15 @@ struct Beginning {
 };
 constinit std::atomic<const Beginning*> beginning = nullptr;
 constinit std::atomic<bool> ended = false;
+// The status that the program ended with, and the one that the layer passed on.
+constinit int programs_status = 0;
+constinit int passed_status = 0;
 
 // Lowers the plan for work that is then lost. That is a finding if the fault is
 // certain, and otherwise a notice.
 void Abandon(Plan& plan, Rung rung, const char* reason,
              bool is_certain = true) {
+  if (reason == kBudgetSpent) history.budget_spent = true;
   if (!plan.LowerTo(rung, reason)) return;
   report::Report({.kind = report::FindingKind::kUnfinishedWork,
                   .call = "exit",
@@ -252,6 +260,51 @@ void Finish(Plan plan, int status) {
                    std::min(Spending::Left(), kLongestParkAfterEnd));
 }
 
+void TakeStock() {
+  if (report::IsReportWanted()) FreezeCensus();
+  if (CurrentSettings().leaks && !ForkSituation().forked) {
+    objects::ReportLeaks();
+  }
+}
+
+// What the DLLs' destructors have released is no leak.
+std::optional<int> OnLibrariesEnded() {
+  if (!TakesStock() && !CurrentSettings().error_exitcode) return std::nullopt;
+  std::optional<int> status;
+  report::IgnoringOom([&] {
+    if (platform::AnyLockHeld()) {
+      return report::Warn(
+          "leaks were not counted: Windows ended a thread inside the layer.");
+    }
+    TakeStock();
+    report::WriteReport(report::Progress::kComplete);
+    status = StatusFor(programs_status);
+  });
+  return status != passed_status ? status : std::nullopt;
+}
+
+// Returns whether destructors of the program's are still to come.
+bool AwaitLibraries() {
+  std::vector<platform::Address> drivers;
+  for (const objects::Driver& driver : objects::Drivers()) {
+    drivers.push_back(driver.code);
+  }
+  if (!platform::AwaitLibraries(drivers,
+                                platform::HoldDrivers{objects::MayAct()},
+                                OnLibrariesEnded)) {
+    return false;
+  }
+  // By then only the names that were looked up before can be had from a PDB.
+  if (CurrentSettings().leaks && CurrentSettings().stacks) {
+    std::set<report::StackId> sites;
+    objects::ForEachRecord([&](const objects::Record& record) {
+      if (record.Load().count != 0) sites.insert(record.made());
+    });
+    std::ranges::for_each(sites, report::Resolve);
+  }
+  return true;
+}
+
 // A second thread in exit() must not run destructors under the drain. But a
 // callback that calls it never returns, so the drain cannot end.
 void OnSecondExit() {
@@ -302,6 +355,10 @@ void OnDriverGoing() {
   }
 }
 
+bool TakesStock() {
+  return CurrentSettings().leaks || report::IsReportWanted();
+}
+
 int OnProgramEnded(int status) {
   if (ended.exchange(true)) return status;
   JoinExit();
@@ -319,8 +376,11 @@ int OnProgramEnded(int status) {
   }
   const bool forked = ForkSituation().forked;
   const auto finish = [&] {
-    if (report::IsReportWanted()) FreezeCensus();
-    if (CurrentSettings().leaks && !forked) objects::ReportLeaks();
+    if (AwaitLibraries()) {
+      plan.LowerTo(Rung::kNoFrees, "a DLL's destructor may still use objects");
+    } else {
+      TakeStock();
+    }
     if (!objects::MayAct()) return;
     if (step != nullptr) step->abandoned.Report();
     RecordStep(
@@ -330,7 +390,10 @@ int OnProgramEnded(int status) {
     Finish(plan, status);
   };
   const bool sound = RecordsAreSound();
-  if (sound && report::IgnoringOom(finish)) return Conclude(status);
+  programs_status = status;
+  if (sound && report::IgnoringOom(finish)) {
+    return passed_status = Conclude(status);
+  }
   // With no way to tell whether the driver is idle, unless it has no threads.
   plan.LimitHandlersTo(forked ? HeldHandlers::kShared : HeldHandlers::kStreams);
   platform::RunHeldHandlers(plan.handlers());

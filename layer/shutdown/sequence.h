@@ -13,6 +13,8 @@ struct History {
   // A kernel's first launch has not been waited for, so a driver may be
   // loading libraries and registering exit handlers on a thread of its own.
   std::atomic<bool> first_launch_pending = false;
+  // Exit has waited for work in vain.
+  std::atomic<bool> budget_spent = false;
 };
 inline constinit History history;
 
@@ -20,6 +22,9 @@ inline constinit History history;
 void OnExitBegan(bool first);
 void OnDriverGoing();
 int OnProgramEnded(int status);
+
+// Whether anyone wants to know which objects are left at the end.
+bool TakesStock();
 
 }  // namespace clguard::shutdown
 

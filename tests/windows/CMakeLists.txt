@@ -14,14 +14,26 @@ function(share_headers name)
 endfunction()
 share_headers(layer_headers HEADERS <CL/cl_icd.h> TARGETS
   clguard clguard_api clguard_objects clguard_platform clguard_report clguard_settings
-  clguard_shutdown fakecl_objects)
+  clguard_shutdown clguard_timeline fakecl_objects)
 share_headers(tool_headers HEADERS <fstream> <random> TARGETS
   clguard_process clguard_program clguard_scenarios clguard-scenario
-  scenario_base scenario_rig)
+  clguard-scenario-dlls scenario_base scenario_library_code scenario_main scenario_rig)
 
-# As one unoptimised unit, each has so many sections that ar and ld take a minute.
-set_target_properties(clguard_api clguard_program PROPERTIES UNITY_BUILD OFF)
+if(CLGUARD_ABSEIL_SOURCE)
+  target_precompile_headers(absl_log_severity PRIVATE
+    <algorithm> <chrono> <functional> <map> <memory> <mutex> <ostream> <string> <vector>)
+  foreach(part base demangle_internal int128 str_format_internal strings strings_internal time
+          time_zone civil_time throw_delegate)
+    target_precompile_headers(absl_${part} REUSE_FROM absl_log_severity)
+  endforeach()
+endif()
 
+# As one unoptimised unit, each has more sections than a plain object file holds.
+foreach(target clguard_api clguard_program)
+  target_compile_options(${target} PRIVATE -Wa,-mbig-obj)
+endforeach()
+
+# What the Khronos loader of Debian 13 cannot show.
 add_library(test_loader MODULE loader.cc)
 target_link_libraries(test_loader PRIVATE clguard_options)
 target_precompile_headers(test_loader REUSE_FROM layer_headers)
@@ -37,7 +49,23 @@ endforeach()
 
 add_executable(windows_programs programs.cc)
 target_link_libraries(windows_programs PRIVATE scenario_main scenario_rig test_late)
-target_compile_options(windows_programs PRIVATE -gdwarf-4 -g1)  # Wine reads no later DWARF.
+target_compile_options(windows_programs PRIVATE -g1)
+
+add_executable(no_dll no_dll.cc)
+target_link_libraries(no_dll PRIVATE scenario_main scenario_rig)
+
+add_library(test_early SHARED early.cc)
+target_link_libraries(test_early PRIVATE clguard_options OpenCL::OpenCL)
+add_executable(starts_early starts_early.c)
+target_link_libraries(starts_early PRIVATE test_early)
+
+# clguard.exe takes longer to build than the quick tests may.
+add_executable(guarded guarded.cc)
+target_link_libraries(guarded PRIVATE clguard_process)
+target_precompile_headers(guarded REUSE_FROM tool_headers)
+
+add_custom_target(windows_quick DEPENDS clguard clguard-scenario-dlls fakecl guarded
+  scenario_late scenario_plugin starts_early windows_programs)
 
 add_executable(stale_handles stale_handles.cc ../api/kinds.cc ../api/session.cc)
 target_link_libraries(stale_handles PRIVATE clguard_options OpenCL::OpenCL)
@@ -57,5 +85,7 @@ target_link_libraries(unit_test PRIVATE clguard_objects gtest_main)
 target_compile_definitions(unit_test PRIVATE CLGUARDTEST_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-add_test(NAME windows COMMAND
-  ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_windows.py ${PROJECT_BINARY_DIR} -v)
+foreach(part quick windows)
+  add_test(NAME ${part} COMMAND ${Python3_EXECUTABLE} -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/test_${part}.py ${PROJECT_BINARY_DIR} -v)
+endforeach()

@@ -1,10 +1,7 @@
-// An OpenCL.dll for the tests, since Debian has none. It treats layers as the
-// Khronos loader of 2026 does: it reads its variables in the program's code
-// page, starts them once with clInitLayerWithProperties, and when it is
-// detached refuses further calls, calls clDeinitLayer and unloads them.
-//
-// Wine counts as elevated, where that loader ignores OPENCL_LAYERS. This one
-// does so only if CLGUARDTEST_ELEVATED is set.
+// An OpenCL.dll for what the Khronos loader of Debian 13 cannot show. It
+// exports every slot, Direct3D's too. And like that of 2026 it starts layers
+// with clInitLayerWithProperties, and when it is detached refuses further
+// calls, calls clDeinitLayer and unloads them.
 
 #include <CL/cl_icd.h>
 
@@ -14,8 +11,6 @@
 #include <string>
 #include <type_traits>
 #include <vector>
-
-#include "tests/windows/crash_trap.h"
 
 namespace {
 
@@ -121,9 +116,7 @@ BOOL CALLBACK Start(INIT_ONCE*, void*, void**) {
     return nullptr;
   };
   std::ranges::for_each(LoadAll("OCL_ICD_FILENAMES"), AddDriver);
-  if (GetEnvironmentVariableA("CLGUARDTEST_ELEVATED", nullptr, 0) == 0) {
-    std::ranges::for_each(LoadAll("OPENCL_LAYERS"), AddLayer);
-  }
+  std::ranges::for_each(LoadAll("OPENCL_LAYERS"), AddLayer);
   return TRUE;
 }
 
@@ -150,13 +143,11 @@ R Entry<kSlot, R (*)(A...)>::Exported(A... args) {
 #undef SLOT
 
 BOOL WINAPI DllMain(HINSTANCE, DWORD reason, void* process_is_ending) {
-  static void* const trap = clguard::test::TrapCrashes();
   if (reason != DLL_PROCESS_DETACH) return TRUE;
   detached = true;
   for (; !layers.empty(); layers.pop_back()) {
     Find<cl_int()>(layers.back()->module, "clDeinitLayer")();
     if (!process_is_ending) FreeLibrary(layers.back()->module);
   }
-  if (!process_is_ending) RemoveVectoredExceptionHandler(trap);
   return TRUE;
 }

@@ -9,12 +9,12 @@
 #include <cstdlib>
 #include <string>
 #include <thread>
+#include <tuple>
 
 #include "clguard/clguard.h"
 #include "layer/platform/os/windows/win32.h"
 #include "layer/tools/scenarios/modules/modules.h"
 #include "layer/tools/scenarios/programs/rig.h"
-#include "tests/windows/crash_trap.h"
 #include "tests/windows/late.h"
 
 // The layer is not linked: it is to be loaded when, and where, a test says.
@@ -23,7 +23,6 @@
 namespace clguard::scenarios {
 namespace {
 
-[[maybe_unused]] void* const kTrap = test::TrapCrashes();
 void* layer = nullptr;
 
 void Tell(const char* what, std::int64_t number) {
@@ -82,17 +81,97 @@ SCENARIO("unseen-exit") {
   EndThrough("ntdll", "RtlExitUserProcess");
 }
 
+// Prints what each call gives.
 SCENARIO("late-calls") {
   Open();
   RunAtDetach([] {
     Tell("finish", clFinish(rig.queue));
     cl_int status = CL_SUCCESS;
-    Expect(!clCreateBuffer(rig.context, 0, 1, nullptr, &status), "created");
+    cl_mem made = clCreateBuffer(rig.context, 0, 1, nullptr, &status);
     Tell("create", status);
-    Tell("retain", clRetainContext(rig.context));
-    Tell("release", clReleaseCommandQueue(rig.queue));
+    Tell("release", clReleaseMemObject(made));
+    Tell("retain", clRetainMemObject(rig.buffer));
+    cl_uint count = 0;
+    CHECK(clGetMemObjectInfo(rig.buffer, CL_MEM_REFERENCE_COUNT, sizeof count,
+                             &count, nullptr));
+    Tell("count", count);
     Tell("drain", CLGUARD(drain)());
     Say(CLGUARD(last_error)());
+  });
+}
+
+SCENARIO("late-command") {
+  Open();
+  static cl_command_queue idle = rig.NewQueue();
+  static cl_event unset = rig.NewUserEvent();
+  RunAtDetach([] {
+    cl_event event = nullptr;
+    Tell("enqueue", rig.Launch(rig.fill, nullptr, &event));
+    Tell("wait", clWaitForEvents(1, &event));
+    Tell("finish", clFinish(rig.queue));
+    Tell("another queue", clFinish(idle));
+    Tell("user event", clWaitForEvents(1, &unset));
+  });
+}
+
+SCENARIO("late-unmap-with-event") {
+  Open();
+  static void* mapped =
+      CREATE(clEnqueueMapBuffer, rig.queue, rig.buffer, CL_TRUE, CL_MAP_WRITE,
+             0, kBytes, 0, nullptr, nullptr);
+  *static_cast<cl_int*>(mapped) = 5;
+  RunAtDetach([] {
+    cl_event event = nullptr;
+    CHECK(clEnqueueUnmapMemObject(rig.queue, rig.buffer, mapped, 0, nullptr,
+                                  &event));
+    Tell("wait", clWaitForEvents(1, &event));
+    CHECK(clReleaseEvent(event));
+    cl_int first = 0;
+    Tell("read",
+         clEnqueueReadBuffer(rig.queue, rig.buffer, CL_TRUE, 0, sizeof first,
+                             &first, 0, nullptr, nullptr));
+    Tell("value", first);
+  });
+}
+
+SCENARIO("late-destructor-callback") {
+  Open();
+  cl_mem buffer = rig.NewBuffer();
+  CHECK(clSetMemObjectDestructorCallback(
+      buffer, [](cl_mem, void*) { Say("destroyed"); }, nullptr));
+  ReleaseAtDetach(buffer, [](cl_int status) { Tell("release", status); });
+}
+
+SCENARIO("late-double-release") {
+  Open();
+  RunAtDetach([] { CHECK(clReleaseMemObject(rig.buffer)); });
+  ReleaseAtDetach(rig.buffer, [](cl_int status) { Tell("release", status); });
+}
+
+[[gnu::noinline]] void LeakABuffer() { std::ignore = rig.NewBuffer(); }
+
+SCENARIO("one-leak") {
+  Open();
+  LeakABuffer();
+  RunAtDetach(LateRelease);
+}
+
+// If the DLL were detached before the real shutdown, this would hang.
+SCENARIO("late-join-under-lock") {
+  Open();
+  static CRITICAL_SECTION lock;
+  static std::atomic<int> locked = 0;
+  InitializeCriticalSection(&lock);
+  static auto* const worker = new std::thread([] {
+    EnterCriticalSection(&lock);
+    ++locked;
+    SleepForEver();
+  });
+  Expect(Reaches(locked, 1), "the worker did not start");
+  RunAtDetach([] {
+    EnterCriticalSection(&lock);
+    worker->join();
+    LateRelease();
   });
 }
 
@@ -159,6 +238,15 @@ void ReleaseTwice() {
 SCENARIO("release-twice") {
   Open();
   ReleaseTwice();
+}
+
+SCENARIO("own-loader") {
+  void* const loader = LoadLibraryW(_wgetenv(L"CLGUARDTEST_LOADER"));
+  cl_context context = MODULE_FUNCTION(loader, clCreateContextFromType)(
+      nullptr, CL_DEVICE_TYPE_ALL, nullptr, nullptr, nullptr);
+  for (int i = 0; i < 2; ++i) {
+    CHECK(MODULE_FUNCTION(loader, clReleaseContext)(context));
+  }
 }
 
 // The only argument that tests give the program names the scenario, so this one

@@ -1,79 +1,29 @@
-"""Tests the Windows build under Wine, on the fake driver.
+"""Tests the Windows package under Wine, mostly on the fake driver.
 
-It runs on the host, and unpacks CPack's zip into a folder whose name has a space
-and letters that the code page lacks. Every test uses that installation.
+It unpacks CPack's zip into a folder whose name has a space and letters that the
+code page lacks. Every test uses that installation.
 
     test_windows.py BUILD_FOLDER [unittest's arguments]
-
-CLGUARDTEST_LOADER names another OpenCL.dll to use than the tests' own.
 """
 
 import json
-import os
 import re
 import shutil
 import subprocess
-import sys
-import tempfile
 import unittest
 import zipfile
 from pathlib import Path
 
-BUILD = Path(sys.argv.pop(1)).resolve()
-PROGRAMS = BUILD / "tests/windows"
-PREFIX = BUILD / "wine"
+from harness import (ACCESS_VIOLATION, BUILD, FAKE, POCL, PREFIX, PROGRAMS, VENDORS_KEY,
+                     WineCase, dos, start_wine, wine)
+
 HOME = PREFIX / "drive_c/Мои программы é"
 BIN = HOME / "clguard/bin"
 LAYER = BIN / "clguard.dll"
 
-# The host sees only the low byte of a status.
-ACCESS_VIOLATION = 0xC0000005 & 0xFF
-
-
-def dos(path):
-    drive = PREFIX / "drive_c"
-    text = f"C:/{path.relative_to(drive)}" if path.is_relative_to(drive) else f"Z:{path}"
-    return text.replace("/", "\\")
-
-
-ENVIRONMENT = {
-    name: value for name, value in os.environ.items()
-    if not name.startswith(("CLGUARD_", "OCL_ICD_", "OPENCL_", "FAKECL_"))
-} | {
-    "LC_ALL": "C.UTF-8",
-    "WINEPREFIX": str(PREFIX),
-    "WINEDEBUG": "-all",
-    # Without opencl=n, Wine would use its own loader and the host's drivers.
-    "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;opencl=n",
-    "OCL_ICD_FILENAMES": dos(BUILD / "tests/fake_driver/fakecl.dll"),
-    # The machine may be busy. Spending the budget still shows, as a finding.
-    "CLGUARD_TIMEOUT": "20s",
-}
-
-
-def wine(*command, cwd=None, timeout=60, **variables):
-    # Files, because Wine's own services would keep a pipe open.
-    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as out, \
-         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as err:
-        result = subprocess.run(
-            ["wine", *(dos(word) if isinstance(word, Path) else word for word in command)],
-            stdin=subprocess.DEVNULL, stdout=out, stderr=err, cwd=cwd, timeout=timeout,
-            env=ENVIRONMENT | variables, check=False)
-        out.seek(0)
-        err.seek(0)
-        result.stdout, result.stderr = out.read(), err.read()
-    result.said = re.findall(r"^scenario: (.*)", result.stdout, re.MULTILINE)
-    return result
-
 
 def setUpModule():
-    PREFIX.mkdir(exist_ok=True)
-    subprocess.run(["wineserver", "-p60"], env=ENVIRONMENT, check=False)
-    unittest.addModuleCleanup(subprocess.run, ["wineserver", "-k"], env=ENVIRONMENT)
-    wine("wineboot", timeout=600).check_returncode()
-    shutil.copy(os.environ.get("CLGUARDTEST_LOADER", PROGRAMS / "loader/OpenCL.dll"),
-                PREFIX / "drive_c/windows/system32/opencl.dll")
-
+    start_wine()
     shutil.rmtree(HOME, ignore_errors=True)
     subprocess.run(["cpack", "-B", HOME], cwd=BUILD, check=True, stdout=subprocess.DEVNULL)
     (package,) = HOME.glob("*.zip")
@@ -86,36 +36,17 @@ def clguard(*arguments, **variables):
     return wine(BIN / "clguard.exe", *arguments, **variables)
 
 
-class Case(unittest.TestCase):
-    maxDiff = None
-
-    def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir=HOME)))
-        self.log = Path(self.enterContext(tempfile.TemporaryDirectory())) / "driver.log"
-
-    def bare(self, name, **variables):
-        self.log.write_text("")
-        return wine(PROGRAMS / "windows_programs.exe", name, FAKECL_LOG=dos(self.log),
-                    **variables)
+class Case(WineCase):
+    parent_folder = HOME
 
     def guarded(self, name, *options, **variables):
         """Runs one of programs.cc under `clguard run`, and keeps its report."""
         self.log.write_text("")
         result = clguard("run", "--report", "отчёт 1.json", *options, "--",
                          PROGRAMS / "windows_programs.exe", name, cwd=self.folder,
-                         FAKECL_LOG=dos(self.log), **variables)
-        report = self.folder / "отчёт 1.json"
-        self.report = json.loads(report.read_text("utf-8")) if report.exists() else None
+                         FAKECL_LOG=self.log, **variables)
+        self.read_report(self.folder / "отчёт 1.json")
         return result
-
-    def expect(self, result, said, status=0):
-        self.assertEqual((result.returncode, result.said), (status, said), result.stderr)
-
-    def findings(self):
-        return [finding["kind"] for finding in self.report["findings"]]
-
-    def step(self, name):
-        return next(step for step in self.report["shutdown"] if step["step"] == name)
 
 
 class Exit(Case):
@@ -128,16 +59,29 @@ class Exit(Case):
                 self.assertEqual(result.returncode, ACCESS_VIOLATION)
                 self.assertRegex(result.stderr, "fakecl: .*clReleaseMemObject")
 
-    def test_the_work_finishes_and_the_frees_are_in_order(self):
+    def test_the_work_finishes_and_a_dll_keeps_its_objects(self):
         for way in self.WAYS:
             with self.subTest(way):
                 self.expect(self.guarded(way), ["callback ran", "release 0"])
                 self.assertEqual(self.findings(), [])
+                self.assertIn("a DLL's destructor", self.step("free")["detail"])
+                self.assertNotIn("call", self.log.read_text().partition("exit runtime")[2])
+
+    def test_with_no_dll_the_frees_are_in_order(self):
+        for way in ("return", "ExitProcess"):
+            with self.subTest(way):
+                result = clguard("run", "--", PROGRAMS / "no_dll.exe", way, FAKECL_LOG=self.log)
+                self.expect(result, ["callback ran"])
                 before, _, after = self.log.read_text().partition("exit runtime")
+                self.log.unlink()
                 self.assertNotRegex(after, "call|left")
                 last_work = before[before.rindex("run slow_fill"):]
                 self.assertEqual(re.findall(r"free (?!event)(\S+)", last_work),
                                  ["kernel", "kernel", "program", "buffer", "queue", "context"])
+
+    def test_a_loader_that_shuts_its_layers_down_changes_nothing(self):
+        self.use_loader("imitation")
+        self.expect(self.guarded("return", "--no-preload"), ["callback ran", "release 0"])
 
     def test_without_hooks_it_drains_and_absorbs_but_frees_nothing(self):
         self.expect(self.guarded("return", "--hooks", "off"), ["callback ran", "release 0"])
@@ -153,11 +97,6 @@ class Exit(Case):
         for _ in range(5):
             self.expect(self.guarded("unseen-exit"), ["release 0"])
             self.assertEqual(self.report["shutdown"], [], "a hook saw the exit")
-
-    def test_other_late_calls_fail(self):
-        self.expect(self.guarded("late-calls"),
-                    ["finish -59", "create -59", "retain 0", "release 0", "drain -1",
-                     "the process is ending"])
 
     def test_nothing_waits_under_the_loader_lock(self):
         result = self.guarded("drain-under-loader-lock")
@@ -219,8 +158,7 @@ class Layer(Case):
     def test_direct3d_objects_are_counted_and_checked(self):
         for route in ("direct3d-by-slot", "direct3d-by-name"):
             with self.subTest(route):
-                if route.endswith("slot") and "CLGUARDTEST_LOADER" in os.environ:
-                    self.skipTest("only the tests' loader exports these slots")
+                self.use_loader("imitation" if route.endswith("slot") else "unelevated")
                 self.expect(self.guarded(route), ["dead -38"] * 7)
                 self.assertEqual(self.report["objects"]["image"], {"created": 5, "live": 0})
                 self.assertEqual(self.report["objects"]["buffer"], {"created": 3, "live": 1})
@@ -231,10 +169,40 @@ class Layer(Case):
                      "second release -38", "findings 1", "callback ran", "drain 0",
                      "buffers 1", "shutdown 0", "objects 0"])
 
+    def test_the_c_api_needs_no_layer_support(self):
+        self.elevate(FAKE)
+        result = self.bare("c-api", CLGUARDTEST_LAYER=LAYER)
+        self.assertEqual((result.returncode, result.said[1], result.said[-1]),
+                         (0, "enable 0", "objects 0"), result.stderr)
+
+    def test_the_registry_gives_the_layer_to_an_elevated_process_once(self):
+        self.elevate(FAKE)
+        value = [r"HKLM\SOFTWARE\Khronos\OpenCL\Layers", "/v", BUILD / "bin/clguard.dll", "/f"]
+        wine("reg", "add", *value, "/t", "REG_DWORD", "/d", "1").check_returncode()
+        self.addCleanup(wine, "reg", "delete", *value)
+        for result in (self.bare("release-twice"), self.guarded("release-twice")):
+            self.expect(result, ["second release 0"])
+            self.assertEqual(result.stderr.count("clguard: double-release"), 1)
+
+    def test_lines_come_from_old_and_new_dwarf_and_from_a_pdb(self):
+        source = Path(__file__).with_name("twice.c")
+        line = source.read_text().splitlines().index("  clReleaseContext(context);  // Again.") + 1
+        gcc = ["x86_64-w64-mingw32-gcc-posix"]
+        clang = ["clang", "--target=x86_64-w64-mingw32", "-fuse-ld=lld", "-L" + str(Path(
+            subprocess.check_output([*gcc, "-print-libgcc-file-name"], text=True)).parent)]
+        for compiler in ([*gcc, "-g", "-O2"], [*gcc, "-gdwarf-2"], [*clang, "-gdwarf-5"],
+                         [*clang, "-g", "-gcodeview", "-s", "-Wl,--pdb=twice.pdb"]):
+            with self.subTest(compiler[-1]):
+                subprocess.run([*compiler, source, "-o", "twice.exe", f"-I{BUILD}/sysroot/include",
+                                f"{BUILD}/sysroot/lib/libOpenCL.a"], cwd=self.folder, check=True)
+                result = clguard("run", "--stacks", "--", self.folder / "twice.exe")
+                self.assertRegex(result.stderr, rf"misused at:\n +#0 \S*twice.c:{line} in Twice\n")
+
     def test_the_stand_in_guards_the_program_beside_it_even_if_elevated(self):
         for file in (PROGRAMS / "stale_handles.exe", BIN / "clguard/OpenCL.dll", LAYER):
             shutil.copy(file, self.folder)
-        result = wine(self.folder / "stale_handles.exe", CLGUARDTEST_ELEVATED="1")
+        self.elevate(FAKE)
+        result = wine(self.folder / "stale_handles.exe")
         self.assertEqual(result.returncode, 0, result.stderr[-2000:])
         self.assertIn("clguard: double-release", result.stderr)
 
@@ -266,16 +234,21 @@ class Program(Case):
                      "exit hooks"):
             self.assertRegex(result.stdout, "(?m)^ok +" + line)
 
-    def test_doctor_explains_elevation(self):
-        if "CLGUARDTEST_LOADER" in os.environ:
-            self.skipTest("only the tests' loader can be told that it is elevated")
-        result = clguard("doctor", CLGUARDTEST_ELEVATED="1")
-        self.assertEqual(result.returncode, 1)
-        self.assertIn("An elevated process ignores OPENCL_LAYERS", result.stdout)
-        self.assertIn(r"HKLM\SOFTWARE\Khronos\OpenCL\Layers", result.stdout)
+    def test_doctor_names_the_route_of_an_elevated_process(self):
+        self.elevate(FAKE)
+        result = clguard("doctor")
+        self.assertEqual(result.returncode, 0, result.stdout)
+        self.assertRegex(result.stdout, "ignores OPENCL_LAYERS here\nok +route +the drivers' tables")
+
+    def test_run_guards_an_elevated_process(self):
+        self.elevate(FAKE)
+        self.expect(self.guarded("release-twice"), ["second release 0"])
+        self.assertEqual(self.findings(), ["double-release"])
+        self.assertIn("the layer never loaded",
+                      self.guarded("release-twice", "--no-preload").stderr)
 
     def test_doctor_names_a_registered_driver_that_is_missing(self):
-        value = [r"HKLM\SOFTWARE\Khronos\OpenCL\Vendors", "/v", r"C:\gone.dll", "/f"]
+        value = [VENDORS_KEY, "/v", r"C:\gone.dll", "/f"]
         wine("reg", "add", *value, "/t", "REG_DWORD", "/d", "0").check_returncode()
         self.addCleanup(wine, "reg", "delete", *value)
         self.assertRegex(clguard("doctor").stdout, r"warning +driver +HKLM.*C:\\gone.dll")
@@ -292,11 +265,24 @@ class Program(Case):
         self.assertEqual([(name, cell["outcome"], cell["detail"])
                           for (name, layer), cell in cells.items()
                           if layer and cell["outcome"] != "clean"], [])
-        # Only the tests' loader keeps Wine from swallowing a crash in a DLL's destructor.
-        late = [] if "CLGUARDTEST_LOADER" in os.environ else ["library-releases"]
-        for name in ("unload-plugin", "double-release-buffer", *late):
+        for name in ("unload-plugin", "double-release-buffer", "library-releases"):
             self.assertEqual(cells[name, False].get("detail"), "0xC0000005", name)
         self.assertEqual(cells["pending-callback", False]["outcome"], "work lost")
+
+    def test_the_real_driver_in_an_elevated_process(self):
+        self.elevate(POCL)
+        path = BUILD / "pocl.json"
+        clguard("check", "--json", path, "--jobs", "4", "--timeout", "12", timeout=1800,
+                CLGUARD_TIMEOUT="3s")
+        (device,) = json.loads(path.read_text("utf-8"))["devices"]
+        outcomes = {(cell["scenario"], cell["layer"]): cell["outcome"]
+                    for cell in device["results"]}
+        worse = [name for (name, layer), outcome in outcomes.items()
+                 if layer and outcome != "clean" and outcomes[name, False] == "clean"]
+        self.assertEqual(worse, [])
+        self.assertEqual([outcome for (name, layer), outcome in outcomes.items()
+                          if layer and "-dll-" in name], ["clean"] * 20)
+        self.assertEqual(outcomes["linked-dll-finishes-work", False], "hang")
 
     def test_a_crash_is_recorded_replayed_and_reduced(self):
         recorded, reduced = self.folder / "запись.script", self.folder / "small.script"
@@ -330,7 +316,7 @@ class Program(Case):
         self.assertIn("fakecl: ", wine("cmd", "/c", script, OCL_ICD_FILENAMES="").stderr)
 
     def test_check_runs_a_teams_program_and_ends_one_that_hangs(self):
-        driver = shutil.copy(BUILD / "tests/fake_driver/fakecl.dll", self.folder)
+        driver = shutil.copy(FAKE, self.folder)
         quoted, endless = 'if "a b"=="a b" exit 3', "for /l %i in (1,1,999999999) do rem"
         cells = self.check("--icd", Path(driver), "--filter", "tidy", "--without-layer",
                            "--timeout", "5", "--program", quoted, "--program", endless,

@@ -76,17 +76,17 @@ const char* const kOneDriverAdvice =
     "A driver or another layer is broken. To find it, unset OPENCL_LAYERS and "
     "turn the drivers off one at a time.";
 const char* const kLayerlessLoaders =
-    "an old OpenCL.dll, or any in an elevated process";
+    "one that is linked into the program, or a driver that is opened directly";
 
 std::string NotStartedAdvice() {
   return absl::StrCat(
       IsElevated() ? "This process is elevated. " : "",
-      "An elevated process ignores OPENCL_LAYERS. Run without elevation, or "
-      "give every program the layer with a DWORD value in HKLM\\",
+      "An elevated process ignores OPENCL_LAYERS, so it is guarded only if "
+      "clguard run can bring the layer in. Otherwise give every program the "
+      "layer with a DWORD value in HKLM\\",
       kLayersKey, " whose name is ", PathForLoader(LayerPath()),
       " and whose data is its priority. OCL_ICD_ENABLE_TRACE=1 makes the "
-      "loader "
-      "name other causes.");
+      "loader name other causes.");
 }
 
 std::string StandInAdvice(const std::string& /*library*/) {
@@ -164,8 +164,11 @@ std::optional<LlvmClash> FindLlvmClash(
   return std::nullopt;
 }
 
-void Preload(EnvironmentChanges& /*environment*/) {}
+void Preload(EnvironmentChanges& environment) {
+  environment[kInjectVariable] = Narrow(LayerPath().native());
+}
 
+// Only a command's own variables count.
 void DropPreload(EnvironmentChanges& /*environment*/) {}
 
 void UseStandIn(const fs::path& /*opencl*/,

@@ -21,6 +21,10 @@ extern const char kListSeparator;
 // Changes to this process's environment. No value removes the variable.
 using EnvironmentChanges = std::map<std::string, std::optional<std::string>>;
 
+// Windows only: a command that sets this to the layer's path is started with
+// the layer in it.
+inline constexpr const char* kInjectVariable = "CLGUARDRUN_INJECT";
+
 struct Command {
   // The program, which is looked up in PATH if it names no folder, and then
   // its arguments. Never empty.

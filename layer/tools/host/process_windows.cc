@@ -8,6 +8,7 @@
 #include <cwchar>
 #include <memory>
 
+#include "layer/platform/hooks/windows/inject.h"
 #include "layer/platform/os/windows/win32.h"
 #include "layer/tools/host/paths.h"
 #include "layer/tools/host/process.h"
@@ -125,6 +126,37 @@ std::wstring EnvironmentBlock(const EnvironmentChanges& changes) {
   return block + L'\0';
 }
 
+std::optional<std::string> LayerToInject(const Command& command) {
+  const auto found = command.environment.find(kInjectVariable);
+  return found != command.environment.end() ? found->second : std::nullopt;
+}
+
+// A program that imported a damaged file would not start.
+bool IsLayer(const std::wstring& path) {
+  const HMODULE library =
+      LoadLibraryExW(path.c_str(), nullptr, DONT_RESOLVE_DLL_REFERENCES);
+  if (library == nullptr) return false;
+  const bool is_layer = GetProcAddress(library, "clGetLayerInfo") != nullptr;
+  FreeLibrary(library);
+  return is_layer;
+}
+
+// Into a process that has not run yet.
+void BringLayerIn(HANDLE process, const Command& command) {
+  const std::optional<std::string> layer = LayerToInject(command);
+  if (!layer) return;
+  const char* const why_not = IsLayer(Wide(*layer))
+                                  ? platform::InjectLayer(process, Wide(*layer))
+                                  : "the layer's file cannot be loaded";
+  static constinit std::atomic<bool> warned = false;
+  if (why_not == nullptr || warned.exchange(true)) return;
+  std::fprintf(stderr,
+               "clguard: warning: cannot bring the layer into %s: %s. It runs "
+               "as it is, guarded only if its loader obeys OPENCL_LAYERS.\n",
+               command.arguments.front().c_str(), why_not);
+  std::fflush(stderr);
+}
+
 // A process in a job, which ends its members when this is destroyed.
 class Child {
  public:
@@ -148,6 +180,7 @@ class Child {
     }
     process_.reset(started.hProcess);
     AssignProcessToJobObject(job_.get(), started.hProcess);
+    BringLayerIn(started.hProcess, command);
     ResumeThread(Handle(started.hThread).get());
     return 0;
   }
@@ -326,6 +359,13 @@ std::string SignalName(int signal) {
 }
 
 std::string ShellLine(const Command& command) {
+  if (LayerToInject(command)) {
+    Command through_run = command;
+    through_run.environment.erase(kInjectVariable);
+    through_run.arguments.insert(through_run.arguments.begin(),
+                                 {Narrow(SelfPath().native()), "run", "--"});
+    return ShellLine(through_run);
+  }
   std::string line;
   for (const auto& [name, value] : command.environment) {
     line += "set " + Escape(name + '=' + value.value_or("")) + "&& ";

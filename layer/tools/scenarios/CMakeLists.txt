@@ -71,6 +71,9 @@ add_executable(clguard-scenario-early programs/early.cc)
 add_scenario_part(clguard-scenario-early scenario_main scenario_runtime)
 
 if(WIN32)
+  target_sources(scenario_library_code PRIVATE modules/detaching_windows.cc)
+  add_executable(clguard-scenario-dlls programs/dlls_windows.cc)
+  add_scenario_part(clguard-scenario-dlls scenario_main scenario_library scenario_rig)
   return()
 endif()
 

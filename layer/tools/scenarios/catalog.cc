@@ -144,7 +144,27 @@ constexpr Scenario kCatalog[] = {
      kExit, kImplementationDefined, kGlobals, "finished"},
     {"library-releases", "A shared library's destructor releases its objects",
      kExit, kImplementationDefined, kGlobals, "released"},
-#ifndef _WIN32  // There, the driver's threads are dead by then.
+#ifdef _WIN32  // There, the driver's threads are dead by then.
+// Each in a DLL that is detached after the driver, and in one that is before.
+#define CLGUARD_DLL_ROW(order, name, does)                           \
+  Scenario {                                                         \
+    order "-dll-" name, "A " order " DLL's destructor " does, kExit, \
+        kImplementationDefined, kGlobals, "released", 0, "",         \
+        "clguard-scenario-dlls"                                      \
+  }
+#define CLGUARD_DLL_ROWS(name, does) \
+  CLGUARD_DLL_ROW("linked", name, does), CLGUARD_DLL_ROW("loaded", name, does)
+    CLGUARD_DLL_ROWS("releases", "releases its objects"),
+    CLGUARD_DLL_ROWS("queries", "asks about its objects"),
+    CLGUARD_DLL_ROWS("finishes", "flushes and finishes an idle queue"),
+    CLGUARD_DLL_ROWS("waits", "waits for a command that has ended"),
+    CLGUARD_DLL_ROWS("unmaps", "unmaps a buffer"),
+    CLGUARD_DLL_ROWS("finishes-work", "finishes a queue with work in flight"),
+    CLGUARD_DLL_ROWS("waits-for-work", "waits for a command in flight"),
+    CLGUARD_DLL_ROWS("unmaps-and-finishes", "unmaps, and finishes the queue"),
+    CLGUARD_DLL_ROWS("reads", "makes a blocking read, which may fail"),
+    CLGUARD_DLL_ROWS("joins-worker", "joins a thread that uses OpenCL"),
+#else
     {"library-finishes",
      "A shared library's destructor launches a kernel and finishes the queue",
      kExit, kImplementationDefined, kGlobals, "finished"},

@@ -8,6 +8,7 @@
 //       DLLs are detached, newest first   IsDetaching()
 //
 // A driver is a DLL, so it outlives the program's exit handlers unaided.
+// detach_order.h makes it outlive the program's DLLs too.
 
 #include "layer/platform/exit/exit_hooks.h"
 
@@ -86,7 +87,7 @@ void AddExitHandlers() {
   });
   for (void* add : adders) {
     // Unloading a runtime would run its handlers.
-    PinModule(reinterpret_cast<Address>(add));
+    KeepLoaded(reinterpret_cast<Address>(add));
     reinterpret_cast<int (*)(void (*)())>(add)([] { Began(CLGUARD_FRAME()); });
   }
 }
@@ -100,7 +101,7 @@ void WatchForExit(const ExitEvents& events, Address loader,
   watchers = events;
   WatchDriverThreads(drivers.addresses, may_patch);
   // The layer's own calls at exit go through the loader.
-  PinModule(loader);
+  KeepLoaded(loader);
   AddExitHandlers();
   if (may_patch == MayPatch::kYes) ForEachModule(PatchImports);
 }

@@ -39,8 +39,7 @@ struct BeginThreadHook {
 };
 
 bool IsSystemOrDriver(const Module& module) {
-  const std::string windows = Narrow(LongText(GetSystemWindowsDirectoryW));
-  return absl::StartsWithIgnoreCase(module.path, windows + '\\') ||
+  return absl::StartsWithIgnoreCase(module.path, SystemRoot()) ||
          std::ranges::any_of(*driver_addresses, [&](Address address) {
            return ModuleAt(address) == module;
          });

@@ -8,11 +8,8 @@
 
 namespace clguard::platform {
 
-bool RedirectSlot(void** slot, void* (*hook_for)(void*)) {
+bool WriteSlot(void** slot, void* value) {
   const KeepLastError keep;
-  const Guard guard(locks::patches);
-  void* const hook = hook_for(*slot);
-  if (hook == nullptr || hook == *slot) return hook != nullptr;
   MEMORY_BASIC_INFORMATION page{};
   VirtualQuery(slot, &page, sizeof page);
   // Some linkers put the slots among code, which other threads may be running.
@@ -23,15 +20,21 @@ bool RedirectSlot(void** slot, void* (*hook_for)(void*)) {
                       &before)) {
     return false;
   }
-  InterlockedExchangePointer(slot, hook);
+  InterlockedExchangePointer(slot, value);
   VirtualProtect(slot, sizeof *slot, before, &before);
   return true;
+}
+
+bool RedirectSlot(void** slot, void* (*hook_for)(void*)) {
+  const Guard guard(locks::patches);
+  void* const hook = hook_for(*slot);
+  return hook != nullptr && (hook == *slot || WriteSlot(slot, hook));
 }
 
 bool RedirectImports(Address address, std::span<const Redirection> imports) {
   const std::optional<Module> module = ModuleAt(address);
   if (!module) return false;
-  PinModule(address);
+  KeepLoaded(address);
   bool any = false;
   for (const Redirection& wanted : imports) {
     for (const auto& import : PeImage(module->base).ImportsOf(wanted.name)) {

@@ -29,6 +29,7 @@ constinit SRWLOCK lock = SRWLOCK_INIT;
 constinit std::vector<Image>* images = nullptr;  // Guarded by `lock`.
 constinit std::atomic<std::uint64_t> ever_loaded = 0;
 constinit std::atomic<void (*)(Address)> before_unmapping = nullptr;
+constinit std::atomic<void (*)(Address)> at_new_loader = nullptr;
 
 bool NameStartsWith(std::string_view path,
                     std::initializer_list<const char*> prefixes) {
@@ -41,7 +42,9 @@ Module::Role RoleOf(Address base, std::string_view path) {
   if (base == reinterpret_cast<Address>(GetModuleHandleW(nullptr))) {
     return Module::Role::kProgram;
   }
-  if (NameStartsWith(path, {"opencl.dll"})) return Module::Role::kLoader;
+  if (NameStartsWith(path, {"opencl.dll"}) || PeImage(base).IsIcdLoader()) {
+    return Module::Role::kLoader;
+  }
   if (PeImage(base).Export("clGetLayerInfo")) return Module::Role::kLayer;
   if (IsCRuntime(path) ||
       NameStartsWith(path, {"ntdll.", "kernel32.", "kernelbase.", "msvcp",
@@ -84,6 +87,10 @@ void CALLBACK OnNotification(ULONG reason, const Notification* dll, void*) {
   Update(dll->base,
          {dll->path->Buffer,
           reason == kLoaded ? dll->path->Length / sizeof(wchar_t) : 0});
+  if (auto* listener = at_new_loader.load();
+      listener && reason == kLoaded && PeImage(dll->base).IsIcdLoader()) {
+    listener(dll->base);
+  }
 }
 
 std::vector<HMODULE> CurrentModules() {
@@ -100,7 +107,7 @@ std::vector<HMODULE> CurrentModules() {
 [[maybe_unused]] const bool kListening = [] {
   if (IsDetaching()) return false;
   // Drivers, import slots and the OS loader will keep pointers into this DLL.
-  PinModule(reinterpret_cast<Address>(&OnNotification));
+  KeepLoaded(reinterpret_cast<Address>(&OnNotification));
   images = new std::vector<Image>;
   for (HMODULE module : CurrentModules()) {
     Update(reinterpret_cast<Address>(module),
@@ -146,6 +153,10 @@ std::uint64_t ModulesEverLoaded() { return ever_loaded; }
 
 void CallBeforeUnmapping(void (*listener)(Address base)) {
   before_unmapping = listener;
+}
+
+void CallAtNewLoader(void (*listener)(Address base)) {
+  at_new_loader = listener;
 }
 
 std::string_view FileName(std::string_view path) {

@@ -14,11 +14,12 @@ namespace clguard::platform {
 // No module is unmapped meanwhile, so `visit` must not call the OS loader.
 void ForEachModule(const std::function<void(const Module&)>& visit);
 
-// Grows whenever a module is loaded.
-std::uint64_t ModulesEverLoaded();
-
 // `listener` hears of each DLL that is unloaded, after its destructors.
 void CallBeforeUnmapping(void (*listener)(Address base));
+
+// `listener` hears of each ICD loader that is loaded from now on, perhaps
+// before its imports are filled in.
+void CallAtNewLoader(void (*listener)(Address base));
 
 std::string_view FileName(std::string_view path);
 

@@ -7,9 +7,17 @@
 
 namespace clguard::platform {
 
-const IMAGE_OPTIONAL_HEADER& PeImage::Headers() const {
+namespace {
+
+constexpr std::string_view kIcdEntry = "clIcdGetPlatformIDsKHR";
+// A larger library is no loader, and would take long to search.
+constexpr std::size_t kLargestToSearch = 16 << 20;
+
+}  // namespace
+
+const IMAGE_NT_HEADERS& PeImage::AllHeaders() const {
   const auto offset = static_cast<DWORD>(At<IMAGE_DOS_HEADER>(0)->e_lfanew);
-  return At<IMAGE_NT_HEADERS>(offset)->OptionalHeader;
+  return *At<IMAGE_NT_HEADERS>(offset);
 }
 
 IMAGE_DATA_DIRECTORY PeImage::Directory(DWORD index) const {
@@ -67,6 +75,41 @@ bool PeImage::Imports(std::string_view library) const {
     }
   }
   return false;
+}
+
+const char* PeImage::InjectedImport() const {
+  const DWORD first = Directory(IMAGE_DIRECTORY_ENTRY_IMPORT).VirtualAddress;
+  return first >= Size() ? At<char>(At<IMAGE_IMPORT_DESCRIPTOR>(first)->Name)
+                         : nullptr;
+}
+
+bool PeImage::HasText(std::string_view text) const {
+  constexpr DWORD kData = IMAGE_SCN_CNT_INITIALIZED_DATA | IMAGE_SCN_MEM_READ;
+  const IMAGE_NT_HEADERS* const headers = &AllHeaders();
+  return std::ranges::any_of(
+      std::span(IMAGE_FIRST_SECTION(headers),
+                headers->FileHeader.NumberOfSections),
+      [&](const IMAGE_SECTION_HEADER& section) {
+        const std::string_view bytes(At<char>(section.VirtualAddress),
+                                     section.Misc.VirtualSize);
+        return (section.Characteristics &
+                (kData | IMAGE_SCN_MEM_DISCARDABLE)) == kData &&
+               bytes.find(text) != bytes.npos;
+      });
+}
+
+bool PeImage::IsIcdLoader() const {
+  return Export("clGetPlatformIDs") && !Export(kIcdEntry) &&
+         Size() <= kLargestToSearch && HasText(kIcdEntry) &&
+         (HasText("OpenCL\\Vendors") || HasText("OCL_ICD_FILENAMES"));
+}
+
+bool PeImage::IsIcdDriver() const {
+  // It may offer its entry only through the lookup.
+  return Export(kIcdEntry) ||
+         (Export("clGetExtensionFunctionAddress") &&
+          Size() <= kLargestToSearch && HasText(kIcdEntry) && !IsIcdLoader() &&
+          !Export("clGetLayerInfo"));
 }
 
 }  // namespace clguard::platform

@@ -33,12 +33,24 @@ class PeImage {
   // Whether it imports anything from the DLL with this file name.
   bool Imports(std::string_view library) const;
 
+  // The DLL that InjectLayer has put first among its imports, or null.
+  const char* InjectedImport() const;
+
+  // Whether its initialised data has that text.
+  bool HasText(std::string_view text) const;
+  // Whether it passes calls on to drivers of its finding, whatever its name.
+  bool IsIcdLoader() const;
+  bool IsIcdDriver() const;
+
  private:
   template <class T>
   T* At(std::uintptr_t offset) const {
     return reinterpret_cast<T*>(base_ + offset);
   }
-  const IMAGE_OPTIONAL_HEADER& Headers() const;
+  const IMAGE_NT_HEADERS& AllHeaders() const;
+  const IMAGE_OPTIONAL_HEADER& Headers() const {
+    return AllHeaders().OptionalHeader;
+  }
   IMAGE_DATA_DIRECTORY Directory(DWORD index) const;
 
   Address base_;
@@ -46,6 +58,8 @@ class PeImage {
 
 // Puts a hook from HookFor into one of those slots.
 bool RedirectSlot(void** slot, void* (*hook_for)(void* old));
+// Writes a word that may be read-only. The caller holds locks::patches.
+bool WriteSlot(void** slot, void* value);
 
 }  // namespace clguard::platform
 

@@ -63,11 +63,17 @@ Function* FunctionOf(HMODULE module, const char* name) {
       reinterpret_cast<void*>(GetProcAddress(module, name)));
 }
 
-inline void PinModule(Address address) {
+// For good. Returns false if no module is at that address.
+inline bool KeepLoaded(Address address) {
   HMODULE module = nullptr;
-  GetModuleHandleExW(
-      GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
-      reinterpret_cast<LPCWSTR>(address), &module);
+  return GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS |
+                                GET_MODULE_HANDLE_EX_FLAG_PIN,
+                            reinterpret_cast<LPCWSTR>(address), &module) != 0;
+}
+
+// Such as "C:\Windows\".
+inline std::string SystemRoot() {
+  return Narrow(LongText(GetSystemWindowsDirectoryW)) + '\\';
 }
 
 }  // namespace clguard::platform

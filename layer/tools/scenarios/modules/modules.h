@@ -29,6 +29,23 @@ SCENARIO_EXPORT void LibraryStartsWork(std::atomic<int>* callbacks);
 SCENARIO_EXPORT void LibraryComputes();
 SCENARIO_EXPORT void LibraryComputesAtExit();
 
+// detaching_windows.cc, which is a part of the same two libraries.
+
+enum class LateUse {
+  kRelease,
+  kQuery,
+  kFinish,
+  kWait,
+  kUnmap,
+  kUnmapAndFinish,
+  kRead,
+  kJoin,
+};
+enum class InFlight : bool { kNo, kYes };
+
+// Starts OpenCL, and has a destructor do `use` and then release everything.
+SCENARIO_EXPORT void LibraryUsesAtDetach(LateUse use, InFlight in_flight);
+
 // bystander.cc
 
 // Constructs a static, and so registers its destructor as an exit handler.

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "layer/tools/scenarios/programs/os.h"
 #include "layer/tools/scenarios/programs/scenario.h"
 
 namespace clguard::scenarios {
@@ -12,6 +13,7 @@ const Registration* registrations = nullptr;
 Destructor global;
 
 int Run(const char* name) {
+  ExposeLateCrashes();
   for (const Registration* it = registrations; it != nullptr; it = it->next) {
     if (std::strcmp(it->name, name) == 0) {
       it->run();

@@ -22,6 +22,9 @@ void UnloadModule(void* module);
 
 void SetVariable(const char* name, const char* value);
 
+// Makes a crash in any destructor the process's status.
+void ExposeLateCrashes();
+
 // Undoes MALLOC_PERTURB_.
 void LeaveFreedMemoryAlone();
 

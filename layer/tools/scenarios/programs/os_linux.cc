@@ -55,6 +55,8 @@ void SetVariable(const char* name, const char* value) {
   setenv(name, value, 1);
 }
 
+void ExposeLateCrashes() {}
+
 void LeaveFreedMemoryAlone() {
 #ifdef M_PERTURB
   mallopt(M_PERTURB, 0);

@@ -27,6 +27,21 @@ void* Load(const std::string& name) {
 
 }  // namespace
 
+// Wine swallows a crash in a DLL's destructor, and exits with status 0.
+void ExposeLateCrashes() {
+  const HMODULE ntdll = GetModuleHandleA("ntdll");
+  if (GetProcAddress(ntdll, "wine_get_version") == nullptr) return;
+  static auto* const is_detaching = reinterpret_cast<BOOLEAN(NTAPI*)()>(
+      FindSymbol(ntdll, "RtlDllShutdownInProgress"));
+  AddVectoredExceptionHandler(TRUE, [](EXCEPTION_POINTERS* exception) {
+    const DWORD code = exception->ExceptionRecord->ExceptionCode;
+    if (code == EXCEPTION_ACCESS_VIOLATION && is_detaching()) {
+      TerminateProcess(GetCurrentProcess(), code);
+    }
+    return LONG{EXCEPTION_CONTINUE_SEARCH};
+  });
+}
+
 void* LoadModule(const char* name) {
   return Load("scenario_" + std::string(name) + ".dll");
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
 
 #include "layer/tools/scenarios/programs/os.h"
@@ -30,6 +31,43 @@ kernel void add_one(global int* data) { data[get_global_id(0)] += 1; }
 )";
 
 constexpr cl_int kFillValue = 7;
+
+constexpr const char* kNoCompiler = "the device has no compiler";
+std::atomic<bool> lacks_compiler = false;
+
+bool HasCompiler(cl_device_id device) {
+  cl_bool has_one = CL_TRUE;
+  CHECK(clGetDeviceInfo(device, CL_DEVICE_COMPILER_AVAILABLE, sizeof has_one,
+                        &has_one, nullptr));
+  // PoCL claims one in any case, and tells the truth in its version.
+  cl_platform_id platform = nullptr;
+  CHECK(clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform,
+                        nullptr));
+  char version[1024] = "";
+  CHECK(clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof version,
+                          version, nullptr));
+  return has_one != CL_FALSE && std::strstr(version, "without LLVM") == nullptr;
+}
+
+void CL_CALLBACK PassTime(void* microseconds) {
+  SleepFor(*static_cast<cl_int*>(microseconds) / 1000);
+}
+
+cl_int LaunchStandIn(cl_command_queue queue, Kernel kernel, cl_event gate,
+                     cl_event* event) {
+  const cl_uint waits = gate != nullptr ? 1 : 0;
+  const cl_event* const list = gate != nullptr ? &gate : nullptr;
+  if (kernel.rounds != 0) {
+    const cl_int status = clEnqueueNativeKernel(
+        queue, PassTime, &kernel.rounds, sizeof kernel.rounds, 0, nullptr,
+        nullptr, waits, list, nullptr);
+    if (status == CL_INVALID_OPERATION) Unsupported(kNoCompiler);
+    if (status != CL_SUCCESS) return status;
+  }
+  return clEnqueueFillBuffer(queue, kernel.out, &kernel.value,
+                             sizeof kernel.value, 0, kBytes, waits, list,
+                             event);
+}
 
 double TimeSlowFill(const Rig& timed, cl_int rounds) {
   SetArgument(timed.slow_fill, 2, rounds);
@@ -58,6 +96,7 @@ constinit Rig rig;
 
 void CheckCall(cl_int error, const char* call) {
   if (error == CL_SUCCESS) return;
+  if (lacks_compiler && error == CL_INVALID_PROGRAM) Unsupported(kNoCompiler);
   char reason[256];
   std::snprintf(reason, sizeof reason, "error %d from %s", error, call);
   Fail(reason);
@@ -147,6 +186,21 @@ void DisableKernelCaches() {
   SetVariable("MESA_SHADER_CACHE_DISABLE", "true");
 }
 
+Kernel::operator cl_kernel() const {
+  if (lacks_compiler) Unsupported(kNoCompiler);
+  return handle;
+}
+
+void SetArgument(Kernel& kernel, cl_uint index, cl_mem buffer) {
+  if (!lacks_compiler) return SetArgument(kernel.handle, index, buffer);
+  kernel.out = buffer;
+}
+
+void SetArgument(Kernel& kernel, cl_uint index, cl_int value) {
+  if (!lacks_compiler) return SetArgument(kernel.handle, index, value);
+  (index == 1 ? kernel.value : kernel.rounds) = value;
+}
+
 void SetArgument(cl_kernel kernel, cl_uint index, cl_mem buffer) {
   CHECK(clSetKernelArg(kernel, index, sizeof buffer, &buffer));
 }
@@ -179,9 +233,13 @@ void Rig::Create(cl_device_id chosen) {
     context = CREATE(clCreateContext, nullptr, 1, &device, nullptr, nullptr);
   }
   queue = NewQueue();
-  program = NewBuiltProgram();
-  fill = CREATE(clCreateKernel, program, "fill");
-  slow_fill = CREATE(clCreateKernel, program, "slow_fill");
+  if (HasCompiler(device)) {
+    program = NewBuiltProgram();
+    fill = CREATE(clCreateKernel, program, "fill");
+    slow_fill = CREATE(clCreateKernel, program, "slow_fill");
+  } else {
+    lacks_compiler = true;
+  }
   buffer = NewBuffer();
   SetArgument(fill, 0, buffer);
   SetArgument(fill, 1, kFillValue);
@@ -200,9 +258,11 @@ void Rig::Release() const {
 }
 
 void Rig::ReleaseChildren() const {
-  CHECK(clReleaseKernel(fill));
-  CHECK(clReleaseKernel(slow_fill));
-  CHECK(clReleaseProgram(program));
+  if (!lacks_compiler) {
+    CHECK(clReleaseKernel(fill));
+    CHECK(clReleaseKernel(slow_fill));
+    CHECK(clReleaseProgram(program));
+  }
   CHECK(clReleaseMemObject(buffer));
   CHECK(clReleaseCommandQueue(queue));
 }
@@ -217,6 +277,7 @@ cl_mem Rig::NewBuffer() const {
 }
 
 cl_program Rig::NewProgram() const {
+  if (lacks_compiler) Unsupported(kNoCompiler);
   return CREATE(clCreateProgramWithSource, context, 1, &source, nullptr);
 }
 
@@ -251,7 +312,8 @@ void* Rig::NewSvm(std::size_t bytes) const {
   return memory;
 }
 
-cl_int Rig::Launch(cl_kernel kernel, cl_event gate, cl_event* event) const {
+cl_int Rig::Launch(const Kernel& kernel, cl_event gate, cl_event* event) const {
+  if (lacks_compiler) return LaunchStandIn(queue, kernel, gate, event);
   return clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &kItems, nullptr,
                                 gate != nullptr ? 1 : 0,
                                 gate != nullptr ? &gate : nullptr, event);

@@ -51,6 +51,21 @@ cl_device_id NewSubDevice();
 // it before the first OpenCL call.
 void DisableKernelCaches();
 
+// One of a rig's own. On a device with no compiler, other commands stand in for
+// its launches, and a scenario that needs the kernel itself is unsupported.
+struct Kernel {
+  Kernel() = default;
+  Kernel(cl_kernel kernel) : handle(kernel) {}  // NOLINT(*-constructor)
+  operator cl_kernel() const;                   // NOLINT(*-constructor)
+
+  cl_kernel handle = nullptr;
+  // The arguments, if there is no handle. A round lasts a microsecond.
+  cl_mem out = nullptr;
+  cl_int value = 0, rounds = 0;
+};
+
+void SetArgument(Kernel& kernel, cl_uint index, cl_mem buffer);
+void SetArgument(Kernel& kernel, cl_uint index, cl_int value);
 void SetArgument(cl_kernel kernel, cl_uint index, cl_mem buffer);
 void SetArgument(cl_kernel kernel, cl_uint index, cl_int value);
 
@@ -85,7 +100,7 @@ struct Rig {
 
   // Enqueues a kernel with the arguments that it has. Returns the call's
   // result.
-  cl_int Launch(cl_kernel kernel, cl_event gate = nullptr,
+  cl_int Launch(const Kernel& kernel, cl_event gate = nullptr,
                 cl_event* event = nullptr) const;
 
   // Enqueues filling `buffer`.
@@ -113,9 +128,9 @@ struct Rig {
   cl_device_id device = nullptr;
   cl_context context = nullptr;
   cl_command_queue queue = nullptr;
-  cl_program program = nullptr;
-  cl_kernel fill = nullptr;
-  cl_kernel slow_fill = nullptr;
+  cl_program program = nullptr;  // Null if the device has no compiler.
+  // Arguments are state of the driver's, so a const rig may set them.
+  mutable Kernel fill, slow_fill;
   cl_mem buffer = nullptr;
   double rounds_per_millisecond = 0;
   cl_int most_rounds = 0;  // In one launch.
