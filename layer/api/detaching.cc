@@ -423,6 +423,9 @@ void OnlyObserve(const DetachingCall& call) {
 }  // namespace
 
 std::optional<cl_int> AnswerWhileDetaching(const DetachingCall& call) {
+  if (Is(call, "clGetDeviceIDs")) {
+    shutdown::BeforeDevicesStart(call.name, Argument<cl_platform_id>(call, 0));
+  }
   if (!objects::MayAct()) {
     OnlyObserve(call);
     return std::nullopt;

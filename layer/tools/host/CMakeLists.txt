@@ -6,8 +6,8 @@ cmake_path(RELATIVE_PATH libexec BASE_DIRECTORY ${CLGUARD_BUILD_BINDIR}
 
 add_library(clguard_process STATIC paths.cc process.cc temporary_folder.cc)
 if(WIN32)
-  target_sources(clguard_process PRIVATE process_windows.cc
-    ../../platform/hooks/windows/inject.cc)
+  target_sources(clguard_process PRIVATE process_windows.cc)
+  target_link_libraries(clguard_process PRIVATE clguard_inject)
 else()
   target_sources(clguard_process PRIVATE group_witness.cc process_posix.cc)
 endif()

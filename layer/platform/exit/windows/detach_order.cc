@@ -77,8 +77,9 @@ Libraries SortLibraries(std::span<const Address> drivers) {
     if (module.role == Module::Role::kProgram) return;
     const bool is_other =
         module.role != Module::Role::kLibrary ||
-        absl::StartsWithIgnoreCase(module.path, system) ||
-        FileName(module.path).starts_with("clguard") ||
+        (absl::StartsWithIgnoreCase(module.path, system) &&
+         !PeImage(module.base).Imports("OpenCL.dll")) ||
+        FileName(module.path) == "clguard_record.dll" ||
         std::ranges::any_of(drivers, [&](Address address) {
           return address - module.base < PeImage(module.base).Size();
         });

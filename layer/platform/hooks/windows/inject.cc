@@ -171,6 +171,9 @@ const char* InjectLayer(HANDLE process, const std::wstring& layer) {
     return "the layer's path has no short form in ASCII";
   }
   path.copy(import.path, path.size());
+  if (GetFileAttributesW(alias.c_str()) == INVALID_FILE_ATTRIBUTES) {
+    return "the layer's file is gone";
+  }
   if (!MayLoadOurFiles(process)) {
     return "it runs as another user, in a sandbox, or loads only signed DLLs";
   }
