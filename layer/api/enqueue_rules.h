@@ -48,7 +48,7 @@ class Reopened {
   objects::Record* queue_ = nullptr;
 };
 
-// For findings at exit.
+// For findings at exit, and for validation.
 [[gnu::cold]] void NoteSite(timeline::Point command, const char* call,
                             cl_kernel kernel);
 
@@ -237,6 +237,8 @@ struct Launch : Plain {
       return record ? PrepareLaunch(call.name, *record, command) : CL_SUCCESS;
     };
     const bool first = record != nullptr && !record->point.load();
+    if (record && !shutdown::IsCalm())
+      shutdown::CheckLateLaunch(call.name, *record);
     cl_int status = CL_SUCCESS;
     Submit(call, objects::Known(queue), false, prepare, status, queue, kernel,
            args...);

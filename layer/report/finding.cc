@@ -78,16 +78,6 @@ std::string Message(const Finding& finding, const std::string& module) {
   return text;
 }
 
-std::string WithStacks(const FindingGroup& group) {
-  std::string text = group.message + FormatStack("misused", group.misused) +
-                     FormatStack("last released", group.released) +
-                     FormatStack(Name(group.made_means), group.made);
-  for (const std::vector<Frame>& frames : group.retained) {
-    text += FormatStack("retained and not released", frames);
-  }
-  return text;
-}
-
 // A group that is new, or whose count has doubled.
 struct Change {
   std::size_t index;
@@ -117,14 +107,15 @@ std::optional<Change> Count(std::size_t index, const Finding& finding)
   return Change{index, group};
 }
 
+std::shared_ptr<const Suppressions> CurrentSuppressions() {
+  const Guard guard(locks::findings);
+  return Findings().suppressions;
+}
+
 // Handles a stack that has not been seen with this finding.
 std::optional<Change> AddStack(const Finding& finding, StackId stack,
                                const Key& stack_key, bool& is_new) {
-  std::shared_ptr<const Suppressions> suppressions;
-  {
-    const Guard guard(locks::findings);
-    suppressions = Findings().suppressions;
-  }
+  const auto suppressions = CurrentSuppressions();
   const bool stacks = CurrentSettings().stacks || finding.always_shows_stacks;
   const Frame site = CallSite(stack);
   std::vector<Frame> frames;
@@ -226,6 +217,30 @@ void Report(const Finding& finding) {
     StoreFinding(change->index, change->group);
     if (is_new && !finding.notice) TellListener(finding.kind, text);
   });
+}
+
+std::string WithStacks(const FindingGroup& group) {
+  std::string text = group.message + FormatStack("misused", group.misused) +
+                     FormatStack("last released", group.released) +
+                     FormatStack(Name(group.made_means), group.made);
+  for (const std::vector<Frame>& frames : group.retained) {
+    text += FormatStack("retained and not released", frames);
+  }
+  return text;
+}
+
+std::optional<std::string> Describe(const Finding& leak) {
+  FindingGroup group{};
+  group.made = Resolve(leak.made);
+  if (const auto suppressions = CurrentSuppressions();
+      suppressions && suppressions->Match(leak.kind, group.made)) {
+    return std::nullopt;
+  }
+  group.message = Message(leak, CallSite(leak.made).module);
+  for (const StackId retain : leak.retained) {
+    group.retained.push_back(Resolve(retain));
+  }
+  return WithStacks(group);
 }
 
 void LogRepeats() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <map>
 #include <memory>
 #include <set>
@@ -36,7 +37,17 @@ struct Stack {
 
 struct Store {
   using Key = std::pair<std::vector<Address>, std::vector<const SourcePlace*>>;
-  std::map<Key, StackId> ids;
+  using KeyView =
+      std::pair<std::span<const Address>, std::span<const SourcePlace* const>>;
+  struct Less {
+    using is_transparent = void;
+    bool operator()(KeyView a, KeyView b) const {
+      return std::ranges::equal(a.first, b.first)
+                 ? std::ranges::lexicographical_compare(a.second, b.second)
+                 : std::ranges::lexicographical_compare(a.first, b.first);
+    }
+  };
+  std::map<Key, StackId, Less> ids;
   std::vector<const Stack*> stacks;  // By id - 1.
   std::set<SourcePlace> places;
 };
@@ -79,7 +90,7 @@ StackId Intern(std::span<const Address> returns) {
                                : platform::ScriptStack();
   const auto inner =
       script.frames.empty() ? returns : returns.first(script.native_depth);
-  Store::Key key{{inner.begin(), inner.end()}, {}};
+  Store::Key key;
   {
     const Guard guard(locks::stacks);
     Store& store = Stacks();
@@ -88,10 +99,11 @@ StackId Intern(std::span<const Address> returns) {
       if (full && !store.places.contains(place)) return kNoStack;
       key.second.push_back(&*store.places.insert(place).first);
     }
-    const auto known = store.ids.find(key);
+    const auto known = store.ids.find(Store::KeyView(inner, key.second));
     if (known != store.ids.end()) return known->second;
     if (full) return kNoStack;
   }
+  key.first.assign(inner.begin(), inner.end());
   auto stack = std::make_unique<Stack>(MakeStack(returns, key));
   const Guard guard(locks::stacks);
   Store& store = Stacks();
@@ -118,9 +130,23 @@ void FoldBelowMain(std::span<Frame> frames) {
   for (; end != frames.end(); ++end) end->folded = true;
 }
 
+// Folds what has called a test: GoogleTest, pytest or unittest.
+void FoldTestRunner(std::span<Frame> frames) {
+  for (bool below = false; Frame & frame : frames.subspan(!frames.empty())) {
+    below = below ||
+            frame.function.starts_with("testing::internal::HandleExceptions") ||
+            frame.function.starts_with("testing::internal::HandleSeh") ||
+            absl::StrContains(frame.file, "/_pytest/") ||
+            absl::StrContains(frame.file, "/pluggy/") ||
+            frame.file.ends_with("/unittest/case.py");
+    frame.folded |= below;
+  }
+}
+
 }  // namespace
 
 StackId CaptureStack() {
+  if (KnownStack::known_ != kNoStack) return KnownStack::known_;
   std::array<Address, kMostFrames> returns;
   const std::size_t count = platform::CaptureStack(returns);
   StackId id = kNoStack;
@@ -154,17 +180,24 @@ std::vector<Frame> Resolve(StackId id) {
     frames.back().inlined = false;
   }
   FoldBelowMain(std::span(frames).subspan(stack.script.size()));
+  FoldTestRunner(frames);
   return frames;
 }
 
 std::pair<int, int> Kinship(StackId one, StackId other) {
-  if (one == kNoStack || other == kNoStack) return {-1, 0};
+  if (one == kNoStack || other == kNoStack) return {INT_MIN, 0};
   const std::vector<Address>& a = StackOf(one).path;
   const std::vector<Address>& b = StackOf(other).path;
+  // Deep stacks are cut short, each at another frame.
+  const auto from = [](const auto& path, const auto& cut) {
+    const auto found = std::find_first_of(path.rbegin(), path.rend(),
+                                          cut.end() - !cut.empty(), cut.end());
+    return found != path.rend() ? found : path.rbegin();
+  };
   const auto [in_a, in_b] =
-      std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend());
-  return {static_cast<int>(in_a - a.rbegin()),
-          -static_cast<int>((a.rend() - in_a) + (b.rend() - in_b))};
+      std::mismatch(from(a, b), a.rend(), from(b, a), b.rend());
+  return {-static_cast<int>(b.rend() - in_b),
+          -static_cast<int>(a.rend() - in_a)};
 }
 
 std::string FormatStack(std::string_view title, std::span<const Frame> frames) {

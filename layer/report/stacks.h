@@ -31,6 +31,20 @@ struct Frame {
 // The caller's stack, or kNoStack once the store is full.
 StackId CaptureStack();
 
+// While it lasts, that is this thread's answer. kNoStack has it look again.
+class KnownStack {
+ public:
+  explicit KnownStack(StackId stack) : outer_(std::exchange(known_, stack)) {}
+  ~KnownStack() { known_ = outer_; }
+  KnownStack(const KnownStack&) = delete;
+  KnownStack& operator=(const KnownStack&) = delete;
+
+ private:
+  friend StackId CaptureStack();
+  static inline constinit thread_local StackId known_ = kNoStack;
+  const StackId outer_;
+};
+
 // The program's own call, without names. Empty for kNoStack.
 Frame CallSite(StackId stack);
 
@@ -38,8 +52,9 @@ Frame CallSite(StackId stack);
 // call outwards. It costs file reads.
 std::vector<Frame> Resolve(StackId stack);
 
-// Greater for calls that are closer in the program's call tree: how many outer
-// frames they share, and then how few they do not.
+// Greater for a call `one` that is closer to `other` in the program's call
+// tree: how few frames of `other` it does not share, and then how few of its
+// own.
 std::pair<int, int> Kinship(StackId one, StackId other);
 
 // Indented lines, each starting with a newline. Nothing if there are no frames.

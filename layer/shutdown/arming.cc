@@ -1,6 +1,7 @@
 #include "layer/shutdown/arming.h"
 
 #include "layer/objects/drivers.h"
+#include "layer/platform/exit/driver_end.h"
 #include "layer/platform/exit/exit_hooks.h"
 #include "layer/platform/hooks/program_frees.h"
 #include "layer/report/log.h"
@@ -41,6 +42,7 @@ void Arm(platform::Address loader) {
   if (armed) return;
   OpenJournal("the layer is starting");
   armed = true;
+  platform::follows_driver_end = CurrentSettings().late_calls;
   platform::WatchForExit({OnExitBegan, OnDriverGoing, OnProgramEnded, OnForked},
                          loader, RootsOfDrivers(),
                          platform::MayPatch{CurrentSettings().hooks});

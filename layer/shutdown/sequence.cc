@@ -376,6 +376,7 @@ int OnProgramEnded(int status) {
   }
   const bool forked = ForkSituation().forked;
   const auto finish = [&] {
+    CheckThreadsAtEnd();
     if (AwaitLibraries()) {
       plan.LowerTo(Rung::kNoFrees, "a DLL's destructor may still use objects");
     } else {

@@ -58,6 +58,10 @@ class Threads(ProcessTest):
 
 
 class Libraries(ProcessTest):
+    def test_exit_runs_no_read_into_the_heap_of_a_program_whose_frees_are_unseen(self):
+        self.call(HERE / "takes_free")
+        self.call(HERE / "takes_free", **LAYER)
+
     def test_one_that_a_thread_opens_while_the_loader_starts_is_the_programs(self):
         for layer in ({}, LAYER):
             self.assertEqual(self.call(HERE / "meanwhile", PLUGIN, **layer).stdout,
@@ -116,6 +120,13 @@ class LateLaunchOnPocl(ProcessTest):
     def test_its_llvm_is_not_constructed_again(self):
         done = self.call(HERE / "late_launch", POCL_KERNEL_CACHE=0, CLGUARD_TIMEOUT="60s",
                          **self.real_driver("pocl7"), **REPORTING)
+        self.assertEqual(done.stderr, "")
+        self.assertEqual(self.free_step()["outcome"], "done")
+
+
+class FailedContextOnPocl(ProcessTest):
+    def test_what_comes_with_the_error_is_not_freed(self):
+        done = self.call(HERE / "falls_back", **self.real_driver("pocl"), **REPORTING)
         self.assertEqual(done.stderr, "")
         self.assertEqual(self.free_step()["outcome"], "done")
 
