@@ -44,6 +44,7 @@ case $* in
       build --target windows_quick
       set -- --tests-regex quick
     else
+      install_packages clang # It can write a PDB.
       build
     fi
     ctest --test-dir build-windows --output-on-failure --no-tests=error "$@"

@@ -105,7 +105,11 @@ bool IsDead(const Record& record) {
 }
 
 const Driver& DriverOfHandle(const void* handle) {
-  if (const Record* record = HeldRecord(handle)) return DriverOf(*record);
+  const Record* const record = objects::Peek(handle);
+  // A dead handle must not be read.
+  if (record != nullptr && (HeldRecord(handle) || IsDead(*record))) {
+    return DriverOf(*record);
+  }
   for (const Driver& driver : objects::Drivers()) {
     if (handle != nullptr &&
         driver.table == *static_cast<const cl_icd_dispatch* const*>(handle)) {
@@ -164,6 +168,8 @@ std::optional<std::span<const cl_event>> EventsAt(const DetachingCall& call,
 
 // What is known to hang or to crash.
 
+constexpr const char* kRemedy =
+    "Do this work before exit, in a function of the DLL that the program calls";
 constexpr const char* kNeedsThreads =
     "would never return, since the driver needs the threads that Windows has "
     "ended";
@@ -176,9 +182,6 @@ cl_int Refuse(const DetachingCall& call, const char* why) {
         absl::StrFormat("a call from the destructor of %s %s",
                         shutdown::LibraryBeingRun(), why);
     constexpr const char* kAction = "returned CL_INVALID_OPERATION";
-    constexpr const char* kRemedy =
-        "Do this work before exit, in a function of the DLL that the program "
-        "calls";
     if (!CanUseLocks()) {
       return report::Warn(absl::StrFormat("%s: %s; %s. %s.", call.name, what,
                                           kAction, kRemedy));
@@ -407,15 +410,24 @@ void CorrectCount(const DetachingCall& call) {
   std::memcpy(Argument<void*>(call, 3), &count, sizeof count);
 }
 
+void ReportIfDriverWouldBeGone(const DetachingCall& call) {
+  const bool is_held = platform::DriversOutliveLibraries();
+  if (!platform::IsPastItsTurn(DriverOfHandle(call.object).code) ||
+      !CanUseLocks()) {
+    return;
+  }
+  report::Report(
+      {.kind = report::FindingKind::kLateCall,
+       .call = call.name,
+       .what = is_held ? "without the layer, Windows would have detached the "
+                         "driver before this call"
+                       : "Windows has already detached the driver",
+       .action = is_held ? "held that back" : "forwarded the call",
+       .remedy = kRemedy});
+}
+
 // The records are kept for the count of leaks.
 void OnlyObserve(const DetachingCall& call) {
-  if (platform::IsPastItsTurn(DriverOfHandle(call.object).code) &&
-      CanUseLocks()) {
-    report::Report({.kind = report::FindingKind::kLateCall,
-                    .call = call.name,
-                    .what = "Windows has already detached the driver",
-                    .action = "forwarded the call"});
-  }
   if (call.call_class == CallClass::kCount) ChangeCount(call);
   if (Is(call, "clEnqueueUnmapMemObject")) ForgetMapping(call);
 }
@@ -425,6 +437,9 @@ void OnlyObserve(const DetachingCall& call) {
 std::optional<cl_int> AnswerWhileDetaching(const DetachingCall& call) {
   if (Is(call, "clGetDeviceIDs")) {
     shutdown::BeforeDevicesStart(call.name, Argument<cl_platform_id>(call, 0));
+  }
+  if (!objects::MayAct() || CurrentSettings().late_calls) {
+    ReportIfDriverWouldBeGone(call);
   }
   if (!objects::MayAct()) {
     OnlyObserve(call);

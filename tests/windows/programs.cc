@@ -10,6 +10,7 @@
 #include <string>
 #include <thread>
 #include <tuple>
+#include <vector>
 
 #include "clguard/clguard.h"
 #include "layer/platform/os/windows/win32.h"
@@ -238,6 +239,27 @@ void ReleaseTwice() {
 SCENARIO("release-twice") {
   Open();
   ReleaseTwice();
+}
+
+SCENARIO("write-while-mapped") {
+  Open();
+  CREATE(clEnqueueMapBuffer, rig.queue, rig.buffer, CL_TRUE, CL_MAP_WRITE, 0,
+         kBytes, 0, nullptr, nullptr);
+  rig.EnqueueFill(1);
+  CHECK(clFinish(rig.queue));
+}
+
+SCENARIO("write-past-heap-block") {
+  Open();
+  const std::vector<char> block(kBytes - 4);
+  CHECK(clEnqueueWriteBuffer(rig.queue, rig.buffer, CL_TRUE, 0, kBytes,
+                             block.data(), 0, nullptr, nullptr));
+}
+
+SCENARIO("crash-in-driver") {
+  Open();
+  clGetMemObjectInfo(rig.buffer, CL_MEM_SIZE, sizeof(size_t),  // It crashes.
+                     reinterpret_cast<void*>(16), nullptr);
 }
 
 SCENARIO("own-loader") {

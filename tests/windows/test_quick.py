@@ -106,6 +106,16 @@ class RealDriver(Case):
                 result = self.guarded(EARLY, **variables)
                 self.assertEqual((result.returncode, result.stderr), (0, ""))
 
+    def test_validation_names_faults_and_spares_a_correct_dll(self):
+        for name, kind in (("write-while-mapped", "use-while-mapped"),
+                           ("write-past-heap-block", "host-overrun")):
+            with self.subTest(name):
+                result = self.guarded(OWN, name, CLGUARD_VALIDATE="on")
+                self.assertEqual(self.findings(), [kind], result.stderr)
+                self.assertRegex(result.stderr, r"programs.cc:\d+ in ")
+        self.expect(self.guarded(DLLS, "linked-dll-queries", CLGUARD_VALIDATE="on"), ["released"])
+        self.assertEqual(self.findings(), [])
+
 
 class FakeDriver(Case):
     """It crashes at any call after its own destructors."""

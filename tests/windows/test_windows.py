@@ -10,6 +10,7 @@ import json
 import re
 import shutil
 import subprocess
+import tempfile
 import unittest
 import zipfile
 from pathlib import Path
@@ -187,10 +188,12 @@ class Layer(Case):
     def test_lines_come_from_old_and_new_dwarf_and_from_a_pdb(self):
         source = Path(__file__).with_name("twice.c")
         line = source.read_text().splitlines().index("  clReleaseContext(context);  // Again.") + 1
+        # Wine finds no PDB whose path has letters outside its code page.
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         gcc = ["x86_64-w64-mingw32-gcc-posix"]
         clang = ["clang", "--target=x86_64-w64-mingw32", "-fuse-ld=lld", "-L" + str(Path(
             subprocess.check_output([*gcc, "-print-libgcc-file-name"], text=True)).parent)]
-        for compiler in ([*gcc, "-g", "-O2"], [*gcc, "-gdwarf-2"], [*clang, "-gdwarf-5"],
+        for compiler in ([*gcc, "-g", "-O2"], [*gcc, "-gdwarf-2"], [*clang, "-gdwarf-4"],
                          [*clang, "-g", "-gcodeview", "-s", "-Wl,--pdb=twice.pdb"]):
             with self.subTest(compiler[-1]):
                 subprocess.run([*compiler, source, "-o", "twice.exe", f"-I{BUILD}/sysroot/include",
@@ -220,6 +223,18 @@ class Program(Case):
         self.assertEqual(result.stdout.splitlines(), words)
         self.assertEqual(result.returncode, len(words) + 2)
         self.assertIn("the layer never loaded", result.stderr)
+
+    def test_test_fails_only_the_programs_at_fault(self):
+        self.elevate(FAKE)
+        dlls = BIN.parent / "libexec/clguard/clguard-scenario-dlls.exe"
+        for command, status, pattern in (
+                ([dlls, "loaded-dll-unmaps-and-finishes"], 0, "clguard"),
+                ([dlls, "linked-dll-releases"], 9, "late-call: clRelease.*would have detached"),
+                ([PROGRAMS / "no_dll.exe", "return"], 9, "leak: ")):
+            with self.subTest(command[1]):
+                result = clguard("test", "--", *command)
+                self.assertEqual(result.returncode, status, result.stderr)
+                self.assertRegex(result.stderr, pattern)
 
     def test_run_refuses(self):
         self.assertEqual(clguard("run", "--", "no-such-program").returncode, 127)

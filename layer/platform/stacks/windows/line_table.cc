@@ -74,8 +74,7 @@ class Unit {
     tables_ = Cursor(unit.Take(unit.Fixed(offset_size_)));
     instruction_size_ = tables_.Fixed(1);
     tables_.Take(version_ >= 4 ? 2 : 1);  // For VLIW, and for breakpoints.
-    line_base_ =
-        static_cast<std::uint64_t>(static_cast<std::int8_t>(tables_.Fixed(1)));
+    line_base_ = (tables_.Fixed(1) ^ 0x80) - 0x80;  // A signed byte.
     line_range_ = tables_.Fixed(1);
     opcode_base_ = tables_.Fixed(1);
     operand_counts_ = tables_.Take(opcode_base_ - 1);
@@ -268,7 +267,7 @@ void LineTable::Describe(std::uint64_t address, SourcePlace& place) const {
     if (!last.ends_sequence && last.address <= address &&
         address < row.address) {
       place.file = unit.FileName(last.file, names_);
-      place.line = static_cast<int>(last.line);
+      place.line = place.file.empty() ? 0 : static_cast<int>(last.line);
     }
     last = row;
   });

@@ -50,6 +50,9 @@ class Dbghelp {
         CLGUARD_DBGHELP(SymUnloadModule64)(session_, module.base);
       }
       path = module.path;
+      // A PDB that was shipped lies beside its module.
+      CLGUARD_DBGHELP(SymSetSearchPathW)
+      (session_, Wide(path.substr(0, path.rfind('\\'))).c_str());
       CLGUARD_DBGHELP(SymLoadModuleExW)
       (session_, nullptr, Wide(path).c_str(), nullptr, module.base, 0, nullptr,
        0);

@@ -96,7 +96,11 @@ constinit Rig rig;
 
 void CheckCall(cl_int error, const char* call) {
   if (error == CL_SUCCESS) return;
-  if (lacks_compiler && error == CL_INVALID_PROGRAM) Unsupported(kNoCompiler);
+  if (lacks_compiler &&
+      (error == CL_INVALID_PROGRAM || error == CL_COMPILER_NOT_AVAILABLE ||
+       error == CL_BUILD_PROGRAM_FAILURE)) {
+    Unsupported(kNoCompiler);
+  }
   char reason[256];
   std::snprintf(reason, sizeof reason, "error %d from %s", error, call);
   Fail(reason);
