@@ -33,10 +33,10 @@ trixie_apt() {
 }
 
 # Debian's mirror: the one that this system uses, unless CLGUARDTEST_MIRROR says.
+# shellcheck disable=SC2016
 mirror() {
   if [[ ${CLGUARDTEST_MIRROR:-} ]]; then
     echo "$CLGUARDTEST_MIRROR"
-  # shellcheck disable=SC2016
   elif ! apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$'; then
     echo "apt knows no mirror of Debian. Name one in CLGUARDTEST_MIRROR." >&2
     return 1
@@ -97,16 +97,16 @@ build_pocl() (
     include/vccompat.hpp lib/CL/pocl_debug.h
   cp "$recipe/machine.c" lib/CL/devices/topology/pocl_topology.c
   cp "$recipe/posix.h" shim/
-  flags="-w -DWIN32_LEAN_AND_MEAN -DNOMINMAX -D__USE_MINGW_ANSI_STDIO -I$PWD/shim"
+  cflags="-w -DWIN32_LEAN_AND_MEAN -DNOMINMAX -D__USE_MINGW_ANSI_STDIO -I$PWD/shim"
   # shellcheck disable=SC2086
-  $gcc $flags shim/posix.h
-  flags+=" -include posix.h"
+  $gcc $cflags shim/posix.h
+  cflags+=" -include posix.h"
   echo "EXPORTS clGetExtensionFunctionAddress" >pocl.def
   PKG_CONFIG_LIBDIR=/nonexistent cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_SYSTEM_{NAME=Windows,PROCESSOR=x86_64} \
     -DCMAKE_{C_COMPILER=$gcc,CXX_COMPILER=${gcc/gcc/g++},RC_COMPILER=x86_64-w64-mingw32-windres} \
     -DCMAKE_FIND_ROOT_PATH=/nonexistent -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY \
-    -DCMAKE_{C,CXX}_FLAGS="$flags" \
+    -DCMAKE_{C,CXX}_FLAGS="$cflags" \
     -DCMAKE_SHARED_LINKER_FLAGS="-static -Wl,--wrap=__mingw_aligned_malloc,--wrap=free $PWD/pocl.def" \
     -DDEFAULT_ENABLE_{ICD=ON,HWLOC=OFF,IPO=OFF} -DHOST_DEVICE_BUILD_HASH=windows \
     -DENABLE_{LLVM,LOADABLE_DRIVERS,POCLCC,EXAMPLES,TESTS}=OFF &&
