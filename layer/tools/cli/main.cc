@@ -12,6 +12,7 @@
 #include "layer/settings.h"
 #include "layer/tools/cli/check_commands.h"
 #include "layer/tools/cli/doctor.h"
+#include "layer/tools/cli/explain/command.h"
 #include "layer/tools/cli/kernel_trial.h"
 #include "layer/tools/cli/probe.h"
 #include "layer/tools/cli/run.h"
@@ -79,6 +80,7 @@ void AddRunOptions(CLI::App* command, RunOptions& options,
                    "Write the program's calls as a lifetime script, with none "
                    "of its code or data")
       ->type_name("FILE");
+  explain::AddHangOption(*command, options.hang_after);
   command->add_flag("--isolate", options.isolate,
                     "Keep the drivers' LLVM apart from the program's");
   command
@@ -156,6 +158,7 @@ int Main(int argc, char** argv) {
           ->footer(TestDefaults()),
       test_options, verbatim);
   AddDoctorCommands(app, doctor_argument, exit_status);
+  explain::AddExplainCommand(app);
   AddCheckCommands(app, exit_status);
   try {
     app.parse(static_cast<int>(dashes - argv), argv);

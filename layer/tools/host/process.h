@@ -80,7 +80,8 @@ Outcome RunAttached(const Command& command, OwnFiles files);
 // What a detached process does for a program. It has only stderr.
 struct Watcher {
   std::function<bool()> is_needed;  // Asked now and then.
-  std::function<void()> conclude;   // Once it is not, or the program has ended.
+  // Once it is not, or the program has ended. It gets the program's pidfd.
+  std::function<void(int)> conclude;
 };
 
 // Replaces this process with a command, as `env` does, and leaves `watcher`

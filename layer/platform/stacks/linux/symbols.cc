@@ -1,12 +1,16 @@
 #include "layer/platform/stacks/symbols.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <map>
 
 #include "absl/strings/str_replace.h"
 #include "layer/platform/os/linux/elf_image.h"
 #include "layer/platform/os/linux/quiet_io.h"
+#include "layer/platform/os/process.h"
 
 #if defined(CLGUARD_BACKTRACE_HEADER)
 #include CLGUARD_BACKTRACE_HEADER
@@ -101,8 +105,8 @@ backtrace_state* StateFor(const Module& module) {
 
 #if defined(CLGUARD_BACKTRACE_HEADER)
 
-std::vector<SourcePlace> SourceAt(Address address, const Module& module) {
-  const QuietIo quiet;
+static std::vector<SourcePlace> SourceIn(backtrace_state* state,
+                                         Address address) {
   // The texts last as long as the state. Nothing may throw through C.
   struct Lookup {
     struct Place {
@@ -114,7 +118,7 @@ std::vector<SourcePlace> SourceAt(Address address, const Module& module) {
     std::size_t count = 0;
     const char* symbol = nullptr;
   } lookup;
-  if (backtrace_state* const state = StateFor(module)) {
+  if (state != nullptr) {
     const ForkGuard guard;  // A first lookup walks the modules.
     backtrace_pcinfo(
         state, address,
@@ -143,7 +147,33 @@ std::vector<SourcePlace> SourceAt(Address address, const Module& module) {
   return places;
 }
 
+std::vector<SourcePlace> SourceAt(Address address, const Module& module) {
+  const QuietIo quiet;
+  return SourceIn(StateFor(module), address);
+}
+
+std::vector<SourcePlace> SourceInFile(const std::string& path, Address offset) {
+  static auto* const states = new std::map<std::string, backtrace_state*>;
+  const auto [known, is_new] = states->try_emplace(path);
+  if (is_new) {
+    known->second =
+        backtrace_create_state(known->first.c_str(), 0, IgnoreError, nullptr);
+  }
+  // libbacktrace takes the file for this program's, and puts it in its place
+  // unless it has a fixed one.
+  std::string header;
+  ReadFile(path, header, sizeof(ElfW(Ehdr)));
+  const std::size_t type = offsetof(ElfW(Ehdr), e_type);
+  const bool moves = header.size() > type && header[type] == ET_DYN;
+  const Address base = ModuleAt(getauxval(AT_PHDR)).value_or(Module()).base;
+  return SourceIn(known->second, offset + (moves ? base : 0));
+}
+
 #else
+
+std::vector<SourcePlace> SourceInFile(const std::string&, Address) {
+  return {SourcePlace()};
+}
 
 std::vector<SourcePlace> SourceAt(Address address, const Module& /*module*/) {
   const QuietIo quiet;
