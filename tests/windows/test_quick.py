@@ -145,6 +145,13 @@ class FakeDriver(Case):
         self.assertRegex(result.stderr,
                          REFUSAL.format("clEnqueueReadBuffer", "scenario_library.dll"))
 
+    def test_the_journal_outlasts_a_crash_and_spares_a_destructor(self):
+        journal = self.folder / "journal"
+        result = self.guarded(OWN, "crash-in-driver", CLGUARD_JOURNAL=journal)
+        self.assertEqual(result.returncode, ACCESS_VIOLATION)
+        self.assertIn(b"windows_programs.exe", journal.read_bytes())
+        self.expect(self.guarded(DLLS, "linked-dll-queries", CLGUARD_JOURNAL=journal), ["released"])
+
     def test_a_late_double_release_is_named(self):
         self.expect(self.guarded(OWN, "late-double-release"), ["release 0"])
         self.assertEqual(self.findings(), ["double-release"])
