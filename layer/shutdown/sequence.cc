@@ -221,14 +221,18 @@ void FreeAtExit(Plan& plan) {
 }
 
 // Step 4.
-void RunHeldHandlers(const Plan& plan, int status) {
+void RunHeldHandlers(const Plan& plan, [[maybe_unused]] int status) {
   const Clock::time_point start = Clock::now();
   const bool all = plan.handlers() == HeldHandlers::kAll;
   if (plan.handlers() == HeldHandlers::kStreams) {
     platform::RunHeldHandlers(plan.handlers());
   } else {
     report::WriteReport();  // In case they crash.
+#if !defined(_WIN32)
+    // Windows has none to run here, and would kill this thread as it ends, with
+    // whatever lock it held.
     const Watchdog watchdog(status);
+#endif
     platform::RunHeldHandlers(plan.handlers());
   }
   RecordStep("driver-destructors", all ? Outcome::kDone : Outcome::kSkipped,

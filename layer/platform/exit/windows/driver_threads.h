@@ -5,6 +5,7 @@
 
 #include <windows.h>
 
+#include <atomic>
 #include <vector>
 
 #include "layer/platform/exit/exit_hooks.h"
@@ -14,6 +15,9 @@ namespace clguard::platform {
 // Call once, with an address in each driver.
 void WatchDriverThreads(const std::vector<Address>& drivers,
                         MayPatch may_patch);
+
+// From the call of ExitProcess on.
+inline constinit std::atomic<bool> threads_will_die = false;
 
 // 0 if it cannot be told.
 Address StartAddressOf(HANDLE thread);

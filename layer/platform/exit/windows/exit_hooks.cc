@@ -55,6 +55,7 @@ struct BeforeHandlers {
 struct BeforeThreadsDie {
   template <Next& kNext>
   static void WINAPI Call(int status) {
+    threads_will_die = true;
     Began(CLGUARD_FRAME());
     As<void WINAPI(int)>(kNext)(IsDetaching() ? status
                                               : watchers.ended(status));

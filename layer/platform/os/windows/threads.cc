@@ -95,7 +95,11 @@ bool IsMainThread() {
 }
 
 bool StartThread(std::function<void()> work) {
-  const HANDLE thread = Start(std::move(work));
+  const HANDLE thread = Start([work = std::move(work)] {
+    work();
+    // A thread that is killed as it ends may be inside the heap.
+    if (threads_will_die) ::Sleep(INFINITE);
+  });
   if (thread != nullptr) CloseHandle(thread);
   return thread != nullptr;
 }
