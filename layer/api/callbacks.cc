@@ -2,6 +2,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "layer/api/detaching.h"
 #include "layer/api/journal_seat.h"
 #include "layer/api/relay.h"
 #include "layer/objects/lookup.h"
@@ -119,7 +120,9 @@ CallbackId AddCallback(const char* call, Trigger trigger, Record* subject,
 
 void RunCallback(void* data, cl_int status,
                  absl::FunctionRef<void(const Callback&)> invoke) {
-  if (platform::IsDetaching()) return;
+#if defined(_WIN32)
+  if (platform::IsDetaching()) return RunCallbackWhileDetaching(data, invoke);
+#endif
   const auto id = reinterpret_cast<CallbackId>(data);
   const shutdown::CallbackVisit visit;
   const timeline::InCallback in_callback;

@@ -13,6 +13,7 @@
 #include "layer/objects/devices.h"
 #include "layer/objects/put_off.h"
 #include "layer/shutdown/arming.h"
+#include "layer/shutdown/loader_lock.h"
 
 namespace clguard::api {
 
@@ -186,6 +187,8 @@ struct CreateContext : Plain {
     std::span<const cl_device_id> devices;
     if constexpr (kPositionOf<const cl_device_id*, A...> >= 0) {
       devices = ArrayAt<kPositionOf<const cl_device_id*, A...>>(args...);
+    } else {
+      shutdown::BeforeDevicesStart(call.name, At<0>(args...));
     }
     const timeline::CallbackId id =
         WrapErrorCallback(call.name, At<-3>(args...), At<-2>(args...));
@@ -211,6 +214,7 @@ auto CallForArray(cl_int& status, Call<cl_int, A...> call, A... args) {
 
 struct ListDevices : Plain {
   static cl_int Run(auto call, auto... args) {
+    shutdown::BeforeDevicesStart(call.name, At<0>(args...));
     cl_int status = CL_SUCCESS;
     for (cl_device_id device : CallForArray(status, call, args...)) {
       if (device != nullptr) objects::RegisterRootDevice(device);

@@ -9,11 +9,16 @@ clguard_compile_as_one(${parts})
 
 add_library(clguard SHARED entry/behind.cc entry/c_api.cc entry/layer.cc entry/recording.cc
   entry/start_turn.cc entry/startup.cc)
+target_sources(clguard PRIVATE
+  entry/icd2.cc entry/loader_watch.cc entry/routes.cc entry/table_calls.cc entry/tables.cc)
 if(WIN32)
-  target_sources(clguard PRIVATE entry/routes_windows.cc)
+  target_sources(clguard PRIVATE entry/loader_watch_windows.cc)
+  target_sources(clguard_api PRIVATE api/detaching.cc)
+  # Lint reads these two by themselves.
+  set_source_files_properties(api/detaching.cc entry/loader_watch_windows.cc
+    TARGET_DIRECTORY clguard clguard_api PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 else()
-  target_sources(clguard PRIVATE
-    entry/icd2.cc entry/loader_watch.cc entry/routes_linux.cc entry/table_calls.cc entry/tables.cc)
+  target_sources(clguard PRIVATE entry/loader_watch_linux.cc)
 endif()
 clguard_compile_as_one(clguard)
 add_library(clguard::clguard ALIAS clguard)

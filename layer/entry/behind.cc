@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 
@@ -72,9 +73,23 @@ constexpr objects::Dispatch kNoLibrary = [] {
   return table;
 }();
 
-objects::Dispatch Target() {
+// The Khronos loader has these slots, but gives them only by name.
+void AddUnexported(objects::Dispatch& target) {
+#define CLGUARD_SLOT(name, ...)                                        \
+  if (auto& slot = api::slots::name::In(target);                       \
+      slot == nullptr && (std::string_view(#name).ends_with("EXT") ||  \
+                          std::string_view(#name).ends_with("KHR"))) { \
+    slot = reinterpret_cast<api::slots::name::Pointer>(                \
+        target.clGetExtensionFunctionAddress(#name));                  \
+  }
+#include "layer/api/entry_points.def"
+#undef CLGUARD_SLOT
+}
+
+objects::Dispatch Target(bool is_loader) {
   objects::Dispatch target = *real;
   if (target.clGetExtensionFunctionAddress != nullptr) {
+    if (is_loader) AddUnexported(target);
     target.clGetExtensionFunctionAddress = [](const char* name) {
       return InFront(name, real.load()->clGetExtensionFunctionAddress(name));
     };
@@ -128,7 +143,7 @@ const cl_icd_dispatch* StartInFront(platform::Address stand_in) {
     return nullptr;
   }
   const cl_icd_dispatch* const table =
-      SetFront(Start({.target = Target(),
+      SetFront(Start({.target = Target(is_loader),
                       .count = api::kSlotCount,
                       .loader = stand_in,
                       .is_driver = !is_loader}));

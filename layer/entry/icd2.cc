@@ -1,6 +1,6 @@
 #include "layer/entry/icd2.h"
 
-#include "layer/platform/hooks/linux/loaders.h"
+#include "layer/platform/hooks/loaders.h"
 #include "layer/platform/os/process.h"
 
 namespace clguard::entry {

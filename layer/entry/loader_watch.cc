@@ -1,20 +1,14 @@
 #include "layer/entry/loader_watch.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <string_view>
 
 #include "layer/api/extensions.h"
-#include "layer/entry/routes.h"
-#include "layer/entry/startup.h"
 #include "layer/entry/tables.h"
 #include "layer/platform/hooks/imports.h"
-#include "layer/platform/os/linux/elf_image.h"
 #include "layer/platform/os/threads.h"
 #include "layer/report/log.h"
-#include "layer/settings.h"
 
 namespace clguard::entry {
 namespace {
@@ -46,9 +40,8 @@ class AddressSet {
 constinit AddressSet watched_loaders;
 constinit AddressSet started_loaders;
 constinit AddressSet seen_drivers;
-// The latest loader to list platforms, and the thread on which it did.
+// The latest loader to list platforms.
 constinit std::atomic<Address> listing_loader = 0;
-constinit std::atomic<platform::ThreadId> listing_thread = 0;
 
 // A driver that no hook is left for works as it does with no layer.
 template <class Hook>
@@ -112,66 +105,22 @@ struct LookUpInDriver {
   }
 };
 
-struct FindSymbol {
-  template <Next& kNext>
-  static void* Call(void* library, const char* name) {
-    void* const function = As<decltype(dlsym)>(kNext)(library, name);
-    if (function == nullptr) return nullptr;
-    const std::string_view text = name;
-    if (void* const hook = HookedForLoader(text, function)) return hook;
-    if (text != "clGetExtensionFunctionAddress") return function;
-    listing_loader = reinterpret_cast<Address>(CLGUARD_RETURN_ADDRESS());
-    report::IgnoringOom([] { NoteStarted(listing_loader); });
-    if (link_map* map = nullptr; dlinfo(library, RTLD_DI_LINKMAP, &map) == 0) {
-      NoteSeenDriver(map->l_addr);
-    }
-    return Hooked<LookUpInDriver>(function);
-  }
-};
-
-// Unlike setenv, this is safe beside other threads, and no child inherits it.
-struct ReadVariable {
-  template <Next& kNext>
-  static char* Call(const char* name) {
-    char* value = As<char*(const char*)>(kNext)(name);
-    if (name != std::string_view("OPENCL_LAYERS")) return value;
-    report::IgnoringOom([&] {
-      const std::string others = value != nullptr ? value : "";
-      const auto self =
-          platform::ModuleAt(reinterpret_cast<Address>(&WatchLoader));
-      if (!self || others.find(platform::FileName(self->path)) != others.npos) {
-        return;
-      }
-      // Loaders write into the text, and may keep it.
-      static constinit std::atomic<std::string*> kept = nullptr;
-      kept = new std::string(others.empty() ? self->path
-                                            : others + ':' + self->path);
-      value = kept.load()->data();
-    });
-    return value;
-  }
-};
-
 }  // namespace
 
-void WatchLoader(const platform::OpenClLibrary& loader) {
-  static constexpr platform::Redirection kWithLayers[] = {
-      {"getenv", HookFor<ReadVariable>},
-      {"secure_getenv", HookFor<ReadVariable>},
-      {"__secure_getenv", HookFor<ReadVariable>}};
-  static constexpr platform::Redirection kWithout[] = {
-      {"dlsym", HookFor<FindSymbol>}};
-  if (IsWatched(loader) || route == Route::kStandIn) return;
-  LoadSettings();
-  if (CurrentSettings().mode == Mode::kOff) return DeclineToStart();
-  if (loader.has_layers
-          ? platform::RedirectImports(loader.extent.first, kWithLayers)
-          : platform::RedirectImports(loader.extent.first, kWithout)) {
-    watched_loaders.Add(loader.base);
-  } else {
-    report::Warn("the loader " + loader.path +
-                 " cannot be watched, so its calls may pass the layer by.");
-  }
+void NoteWatched(const platform::OpenClLibrary& loader, bool is_watched) {
+  if (is_watched) return watched_loaders.Add(loader.base);
+  report::Warn("the loader " + loader.path +
+               " cannot be watched, so its calls may pass the layer by.");
+}
+
+void* ShowToLoader(Address loader, Address driver, std::string_view name,
+                   void* function) {
+  if (void* const hook = HookedForLoader(name, function)) return hook;
+  if (name != "clGetExtensionFunctionAddress") return function;
+  listing_loader = loader;
+  report::IgnoringOom([&] { NoteStarted(loader); });
+  NoteSeenDriver(driver);
+  return Hooked<LookUpInDriver>(function);
 }
 
 bool IsWatched(const platform::OpenClLibrary& loader) {
@@ -187,23 +136,6 @@ void NoteStarted(Address loader) {
 bool HasStarted(const platform::OpenClLibrary& loader) {
   return started_loaders.Has(loader.base);
 }
-
-void BeforeDlopen(const void* caller) {
-  report::IgnoringOom([&] {
-    const auto address = reinterpret_cast<Address>(caller);
-    if (const auto loader = platform::LoaderAt(address)) {
-      WatchLoader(*loader);
-    } else if (listing_thread == platform::CurrentThread() && !IsGuarding() &&
-               WhyPassive() == nullptr && !platform::IsInsideLoader()) {
-      // The layer takes what was loaded between the drivers and its own start
-      // for theirs, and this library is the program's.
-      listing_thread = 0;
-      StartOnTables();
-    }
-  });
-}
-
-bool IsPreloaded() { return !platform::FindExports("clguard_preload").empty(); }
 
 void NoteSeenDriver(Address base) { seen_drivers.Add(base); }
 

@@ -1,6 +1,5 @@
 // Chooses how the layer gets into the path of calls, so that each call passes
-// it once however many loaders there are. routes_linux.cc and routes_windows.cc
-// implement it.
+// it once however many loaders there are.
 
 #ifndef CLGUARD_LAYER_ENTRY_ROUTES_H_
 #define CLGUARD_LAYER_ENTRY_ROUTES_H_

@@ -11,7 +11,7 @@
 #include "layer/entry/startup.h"
 #include "layer/entry/table_calls.h"
 #include "layer/platform/exit/exit_hooks.h"
-#include "layer/platform/hooks/linux/loaders.h"
+#include "layer/platform/hooks/loaders.h"
 #include "layer/platform/os/lock.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/arming.h"
@@ -183,6 +183,7 @@ bool StartOnTables() {
 }
 
 void OnPlatformCall() {
+  if (platform::IsDetaching()) return;
   static constinit std::atomic<std::uint64_t> modules_seen = 0;
   const std::uint64_t modules = platform::ModulesEverLoaded();
   if (!StartOnTables() || modules_seen.exchange(modules) == modules) return;
@@ -195,7 +196,7 @@ void OnPlatformCall() {
   report::IgnoringOom([] {
     for (const platform::OpenClLibrary& library : platform::OpenClLibraries()) {
       if (library.kind == platform::OpenClLibrary::Kind::kLoader &&
-          (library.has_layers || !IsWatched(library))) {
+          !AreLookupsSeen(library)) {
         ExpectUnseenObjects();
       }
     }

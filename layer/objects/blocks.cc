@@ -67,9 +67,10 @@ constinit Rings other_rings ABSL_GUARDED_BY(locks::blocks){};
   if (kept.call.block != nullptr) kept.call();
 }
 
+// An earlier object of another type may have had the same block.
 [[gnu::always_inline]] inline bool LiesAt(const Record& record,
                                           std::uint16_t offset) {
-  return record.Has(kBlockKnown) &&
+  return record.Has(kBlockKnown) && record.Load().life == Life::kReleased &&
          LayoutOf(record.driver(), record.type()).offset() == offset;
 }
 

@@ -4,9 +4,13 @@ target_link_libraries(clguard_platform
 
 if(WIN32)
   target_sources(clguard_platform PRIVATE
+    exit/windows/detach_order.cc
     exit/windows/exit_hooks.cc
     exit/windows/other_threads.cc
+    hooks/windows/descendants.cc
+    hooks/windows/dll_main.cc
     hooks/windows/imports.cc
+    hooks/windows/loaders.cc
     hooks/windows/opencl_library.cc
     hooks/windows/program_frees.cc
     hooks/windows/unloads.cc
@@ -16,8 +20,15 @@ if(WIN32)
     os/windows/pe_image.cc
     os/windows/process.cc
     os/windows/threads.cc
+    stacks/windows/gnu_symbols.cc
+    stacks/windows/line_table.cc
     stacks/windows/return_slots.cc
-    stacks/windows/source_in_file.cc)
+    stacks/windows/source_in_file.cc
+    stacks/windows/symbols.cc)
+  # The tools need this one without the rest.
+  add_library(clguard_inject STATIC hooks/windows/inject.cc)
+  target_link_libraries(clguard_inject PUBLIC clguard_options)
+  target_link_libraries(clguard_platform PRIVATE absl::demangle_internal clguard_inject)
   return()
 endif()
 

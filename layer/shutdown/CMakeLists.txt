@@ -10,6 +10,7 @@ add_library(clguard_shutdown STATIC
   journal.cc
   late_calls.cc
   left_work.cc
+  loader_lock.cc
   harm.cc
   on_request.cc
   sequence.cc

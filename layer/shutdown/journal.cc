@@ -71,6 +71,10 @@ int Conclude(int status) {
     report::LogRepeats();
     report::WriteReport(report::Progress::kComplete);
   });
+  return StatusFor(status);
+}
+
+int StatusFor(int status) {
   const ExitCode code = CurrentSettings().error_exitcode;
   return status == 0 && code && report::FindingCount() != 0 ? *code : status;
 }

@@ -26,6 +26,7 @@ void FreezeCensus();
 
 // Writes the last words, and returns the status to exit with.
 int Conclude(int status);
+int StatusFor(int status);
 
 }  // namespace clguard::shutdown
 

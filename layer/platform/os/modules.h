@@ -40,6 +40,9 @@ struct Module {
 // Does not wait for the OS loader's lock.
 std::optional<Module> ModuleAt(Address address);
 
+// Grows whenever a module is loaded.
+std::uint64_t ModulesEverLoaded();
+
 // Whether dlmopen has loaded this library apart from the program, with a C
 // library of its own.
 #if defined(_WIN32)

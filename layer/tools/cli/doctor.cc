@@ -121,7 +121,8 @@ void CheckLoader(const Probe& probe, Diagnosis& diagnosis) {
       diagnosis.Ok("loader", what + " supports layers");
       return diagnosis.Ok("route", "the loader's layers, by OPENCL_LAYERS");
     case entry::Route::kTables:
-      diagnosis.Ok("loader", what + " does not support layers");
+      diagnosis.Ok("loader", what + (has_layers ? " ignores OPENCL_LAYERS here"
+                                                : " does not support layers"));
       return diagnosis.Ok("route",
                           "the drivers' tables, by clguard run, clguard_enable "
                           "or LD_PRELOAD; OPENCL_LAYERS alone does nothing");

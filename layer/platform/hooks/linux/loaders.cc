@@ -1,12 +1,10 @@
-#include "layer/platform/hooks/linux/loaders.h"
+#include "layer/platform/hooks/loaders.h"
 
 #include <dlfcn.h>
 
-#include <algorithm>
-#include <array>
-
 #include "layer/platform/hooks/linux/opened_names.h"
 #include "layer/platform/hooks/linux/patch.h"
+#include "layer/platform/os/linux/elf_image.h"
 
 namespace clguard::platform {
 namespace {
@@ -50,13 +48,6 @@ std::vector<OpenClLibrary> OpenClLibraries() {
 std::optional<OpenClLibrary> LoaderAt(Address address) {
   const std::optional<ElfImage> image = ImageHolding(address);
   return image && image->IsIcdLoader() ? Identify(*image) : std::nullopt;
-}
-
-bool IsInsideLoader() {
-  std::array<Address, 128> frames;
-  const std::size_t count = CaptureStack(frames);
-  return std::any_of(frames.begin(), frames.begin() + count,
-                     [](Address frame) { return LoaderAt(frame).has_value(); });
 }
 
 std::pair<Address, Address> PinModule(Address address) {

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include "layer/platform/hooks/linux/loaders.h"
 #include "layer/platform/hooks/linux/patch.h"
+#include "layer/platform/hooks/loaders.h"
 
 namespace clguard::platform {
 namespace {

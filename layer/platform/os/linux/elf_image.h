@@ -106,9 +106,6 @@ void ForEachImage(const std::function<bool(const ElfImage&)>& visit);
 // first call walks the list.
 std::span<const ElfImage> LastingImages();
 
-// Grows whenever a module is loaded.
-std::uint64_t ModulesEverLoaded();
-
 std::string_view FileName(std::string_view path);
 
 }  // namespace clguard::platform

@@ -1,6 +1,8 @@
 // The first loader that has layers gets the layer in the usual way. Every other
 // loader's calls are met in the drivers' tables.
 
+#include "layer/entry/routes.h"
+
 #include <algorithm>
 #include <vector>
 
@@ -8,12 +10,11 @@
 #include "layer/api/dispatch.h"
 #include "layer/entry/loader_watch.h"
 #include "layer/entry/recording.h"
-#include "layer/entry/routes.h"
 #include "layer/entry/start_turn.h"
 #include "layer/entry/startup.h"
 #include "layer/entry/tables.h"
 #include "layer/objects/drivers.h"
-#include "layer/platform/hooks/linux/loaders.h"
+#include "layer/platform/hooks/loaders.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/gate.h"
 
@@ -89,7 +90,9 @@ std::optional<std::string> StrayDriver() {
 
 // Nothing tells the layer of such a driver, so it looks once more at the end.
 [[gnu::destructor]] void WarnOfStrayDriver() {
-  if (!IsGuarding() || !IsProcessThatStarted()) return;
+  if (platform::IsDetaching() || !IsGuarding() || !IsProcessThatStarted()) {
+    return;
+  }
   report::IgnoringOom([] {
     if (const auto stray = StrayDriver()) report::Warn(*stray + ".");
   });

@@ -2,9 +2,11 @@
 // Their names say nothing: wheels rename loaders, and vendors name drivers
 // libOpenCL.
 
-#ifndef CLGUARD_LAYER_PLATFORM_HOOKS_LINUX_LOADERS_H_
-#define CLGUARD_LAYER_PLATFORM_HOOKS_LINUX_LOADERS_H_
+#ifndef CLGUARD_LAYER_PLATFORM_HOOKS_LOADERS_H_
+#define CLGUARD_LAYER_PLATFORM_HOOKS_LOADERS_H_
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -12,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "layer/platform/os/linux/elf_image.h"
+#include "layer/platform/os/modules.h"
 
 namespace clguard::platform {
 
@@ -35,7 +37,12 @@ std::vector<OpenClLibrary> OpenClLibraries();
 std::optional<OpenClLibrary> LoaderAt(Address address);
 
 // Whether a call of an ICD loader's is in progress on this thread.
-bool IsInsideLoader();
+inline bool IsInsideLoader() {
+  std::array<Address, 128> frames;
+  const std::size_t count = CaptureStack(frames);
+  return std::any_of(frames.begin(), frames.begin() + count,
+                     [](Address frame) { return LoaderAt(frame).has_value(); });
+}
 
 // Keeps the module at `address` loaded for good, and returns its extent.
 std::pair<Address, Address> PinModule(Address address);
@@ -50,4 +57,4 @@ bool OverwriteWords(void** words, std::span<void* const> values);
 
 }  // namespace clguard::platform
 
-#endif  // CLGUARD_LAYER_PLATFORM_HOOKS_LINUX_LOADERS_H_
+#endif  // CLGUARD_LAYER_PLATFORM_HOOKS_LOADERS_H_
