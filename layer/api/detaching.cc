@@ -14,9 +14,11 @@
 #include "layer/api/count_rules.h"
 #include "layer/objects/mappings.h"
 #include "layer/platform/exit/detach_order.h"
+#include "layer/platform/exit/driver_end.h"
 #include "layer/report/finding.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/budget.h"
+#include "layer/shutdown/late_calls.h"
 #include "layer/shutdown/loader_lock.h"
 #include "layer/shutdown/sequence.h"
 #include "layer/timeline/events.h"
@@ -444,6 +446,13 @@ std::optional<cl_int> AnswerWhileDetaching(const DetachingCall& call) {
   if (!objects::MayAct()) {
     OnlyObserve(call);
     return std::nullopt;
+  }
+  if (platform::follows_driver_end && platform::DriversOutliveLibraries() &&
+      CanUseLocks() &&
+      std::ranges::any_of(objects::Drivers(), platform::IsPastItsTurn,
+                          &Driver::code)) {
+    platform::ReachDriverEnd(platform::DriverEnd::kBegun);
+    shutdown::CheckLateCall(call.name);
   }
   if (call.call_class == CallClass::kCount) return ChangeCount(call);
   if (Is(call, "clWaitForEvents")) return AnswerWait(call);

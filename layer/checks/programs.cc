@@ -33,8 +33,8 @@ bool NeedsOption(cl_program handle, const char* options) {
   const objects::Record* const record = objects::Known(handle);
   std::size_t source_size = 0;
   return objects::MayAct() && objects::IsLive(record, Kind::kProgram) &&
-         DriverOf(*record).name == "Portable Computing Language" &&
-         options != nullptr && std::strstr(options, kArgumentInfo) == nullptr &&
+         DriverOf(*record).hides_argument_info && options != nullptr &&
+         std::strstr(options, kArgumentInfo) == nullptr &&
          driver.clGetProgramInfo(handle, CL_PROGRAM_SOURCE, 0, nullptr,
                                  &source_size) == CL_SUCCESS &&
          source_size > 1;

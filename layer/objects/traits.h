@@ -42,6 +42,8 @@ struct Traits {
   // It waits for its threads to start when its devices are first asked for, and
   // no command ends without them.
   bool needs_its_threads = false;
+  // A build with options keeps nothing on arguments, unless they ask for that.
+  bool hides_argument_info = false;
   // A function of the runtime that it opens before the layer starts, and that
   // the program may have loaded first.
   const char* runtime_export = nullptr;
@@ -58,7 +60,8 @@ inline constexpr TraitsRow kTraitsTable[] = {
       .compiles = Traits::Compiles::kAtFirstLaunch,
       .uses_devices_late = true,
       .frees_failed_events = true,
-      .needs_its_threads = true}},
+      .needs_its_threads = true,
+      .hides_argument_info = true}},
     {"rusticl",
      {.starts = Traits::Starts::kAtFlush,
       .compiles = Traits::Compiles::kAtAnyLaunch,

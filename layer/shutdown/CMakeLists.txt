@@ -7,7 +7,7 @@ add_library(clguard_shutdown STATIC
   fork_watch.cc
   free.cc
   gate.cc
-  journal.cc
+  steps.cc
   late_calls.cc
   left_work.cc
   loader_lock.cc

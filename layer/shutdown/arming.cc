@@ -8,9 +8,9 @@
 #include "layer/report/log.h"
 #include "layer/settings.h"
 #include "layer/shutdown/fork.h"
-#include "layer/shutdown/journal.h"
 #include "layer/shutdown/late_calls.h"
 #include "layer/shutdown/sequence.h"
+#include "layer/shutdown/steps.h"
 
 namespace clguard::shutdown {
 namespace {
@@ -53,7 +53,7 @@ int ProgramEnded(int status) {
 void Arm(platform::Address loader) {
   history.loader_gone = false;
   if (armed) return;
-  OpenJournal("the layer is starting");
+  OpenSteps("the layer is starting");
   armed = true;
   platform::follows_driver_end = CurrentSettings().late_calls;
   platform::WatchForExit({ExitBegan, OnDriverGoing, ProgramEnded, OnForked},
@@ -61,7 +61,7 @@ void Arm(platform::Address loader) {
                          platform::MayPatch{CurrentSettings().hooks});
   ListenForLateCalls(WatchLateCalls);
   ThisThread();
-  OpenJournal(InstallHooks());
+  OpenSteps(InstallHooks());
   report::IgnoringOom(report::StartReporting);
 }
 

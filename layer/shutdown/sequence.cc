@@ -16,10 +16,10 @@
 #include "layer/shutdown/fork.h"
 #include "layer/shutdown/free.h"
 #include "layer/shutdown/harm.h"
-#include "layer/shutdown/journal.h"
 #include "layer/shutdown/late_calls.h"
 #include "layer/shutdown/left_work.h"
 #include "layer/shutdown/plan.h"
+#include "layer/shutdown/steps.h"
 #include "layer/shutdown/user_events.h"
 #include "layer/shutdown/watchdog.h"
 

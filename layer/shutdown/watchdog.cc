@@ -4,7 +4,7 @@
 #include "layer/platform/os/process.h"
 #include "layer/report/finding.h"
 #include "layer/settings.h"
-#include "layer/shutdown/journal.h"
+#include "layer/shutdown/steps.h"
 
 namespace clguard::shutdown {
 

@@ -60,6 +60,11 @@ class Exit(Case):
                 self.assertEqual(result.returncode, ACCESS_VIOLATION)
                 self.assertRegex(result.stderr, "fakecl: .*clReleaseMemObject")
 
+    def test_clguard_test_fails_what_only_the_layer_rescues(self):
+        result = clguard("test", "--leaks=off", "--", PROGRAMS / "windows_programs.exe", "return")
+        self.assertEqual(result.returncode, 9, result.stderr)
+        self.assertRegex(result.stderr, r"(?s)test summary.*late-call: clReleaseMemObject")
+
     def test_the_work_finishes_and_a_dll_keeps_its_objects(self):
         for way in self.WAYS:
             with self.subTest(way):

@@ -44,7 +44,7 @@ class ABSL_LOCKABLE alignas(64) Lock {
   LOCK(sites, 11)           \
   LOCK(findings, 12)        \
   LOCK(stacks, 13)          \
-  LOCK(journal, 14)         \
+  LOCK(steps, 14)           \
   LOCK(patches, 15)         \
   LOCK(host_uses, 16)
 

@@ -47,7 +47,8 @@ void AddSettingOption(CLI::App& command, const SettingInfo& setting,
   };
   std::string help(setting.help);
   if (setting.is_boolean && setting.default_value == "off") {
-    if (setting.values != "on, off") help.append("\nValues, after =: ").append(setting.values);
+    if (setting.values != "on, off")
+      help.append("\nValues, after =: ").append(setting.values);
     // A switch: --leaks, or --leaks=off to override the environment.
     command.add_option(flag, store, help)
         ->expected(0)
@@ -127,7 +128,8 @@ void AddDoctorCommands(CLI::App& app, std::string& argument, int& exit_status) {
 }
 
 int Main(int argc, char** argv) {
-  CLI::App app("Finds and survives bugs in OpenCL programs, and tests drivers.", "clguard");
+  CLI::App app("Finds and survives bugs in OpenCL programs, and tests drivers.",
+               "clguard");
   app.set_version_flag("--version", "clguard " CLGUARD_VERSION);
   app.require_subcommand(0, 1);
   app.failure_message([](const CLI::App*, const CLI::Error& error) {

@@ -1,4 +1,4 @@
-#include "layer/shutdown/journal.h"
+#include "layer/shutdown/steps.h"
 
 #include "layer/objects/blocks.h"
 #include "layer/objects/census.h"
@@ -15,7 +15,7 @@ namespace {
 using platform::Guard;
 namespace locks = platform::locks;
 
-constinit report::Summary* journal ABSL_GUARDED_BY(locks::journal) = nullptr;
+constinit report::Summary* so_far ABSL_GUARDED_BY(locks::steps) = nullptr;
 
 void TakeCensus(report::Summary& summary) {
   summary.objects = objects::Census();
@@ -25,8 +25,8 @@ void TakeCensus(report::Summary& summary) {
 report::Summary Summarise() {
   report::Summary summary;
   {
-    const Guard guard(locks::journal);
-    summary = *journal;
+    const Guard guard(locks::steps);
+    summary = *so_far;
   }
   for (const objects::Driver& driver : objects::Drivers()) {
     summary.drivers.push_back(
@@ -40,11 +40,11 @@ report::Summary Summarise() {
 
 }  // namespace
 
-void OpenJournal(std::optional<std::string> refusal) {
-  const Guard guard(locks::journal);
-  if (journal == nullptr) journal = new report::Summary;
-  journal->hooks_active = !refusal;
-  journal->hooks_reason = std::move(refusal).value_or("");
+void OpenSteps(std::optional<std::string> refusal) {
+  const Guard guard(locks::steps);
+  if (so_far == nullptr) so_far = new report::Summary;
+  so_far->hooks_active = !refusal;
+  so_far->hooks_reason = std::move(refusal).value_or("");
   report::SetSummarySource(Summarise);
 }
 
@@ -52,8 +52,8 @@ void RecordStep(std::string_view name, report::Outcome outcome,
                 platform::Clock::time_point start, std::string_view detail,
                 std::uint64_t count) {
   report::IgnoringOom([&] {
-    const Guard guard(locks::journal);
-    journal->steps.push_back(
+    const Guard guard(locks::steps);
+    so_far->steps.push_back(
         {name, outcome, detail, count, platform::Clock::now() - start});
   });
 }
@@ -61,9 +61,9 @@ void RecordStep(std::string_view name, report::Outcome outcome,
 void FreezeCensus() {
   report::Summary census;
   TakeCensus(census);
-  const Guard guard(locks::journal);
-  journal->objects = std::move(census.objects);
-  journal->sites = std::move(census.sites);
+  const Guard guard(locks::steps);
+  so_far->objects = std::move(census.objects);
+  so_far->sites = std::move(census.sites);
 }
 
 int Conclude(int status) {

@@ -1,7 +1,7 @@
 // What the shutdown has done so far, for the report. Any thread may read it.
 
-#ifndef CLGUARD_LAYER_SHUTDOWN_JOURNAL_H_
-#define CLGUARD_LAYER_SHUTDOWN_JOURNAL_H_
+#ifndef CLGUARD_LAYER_SHUTDOWN_STEPS_H_
+#define CLGUARD_LAYER_SHUTDOWN_STEPS_H_
 
 #include <cstdint>
 #include <optional>
@@ -14,7 +14,7 @@
 namespace clguard::shutdown {
 
 // `refusal` says why the exit hooks are not in place.
-void OpenJournal(std::optional<std::string> refusal);
+void OpenSteps(std::optional<std::string> refusal);
 
 // Records one step, which began at `start`. The texts have static storage.
 void RecordStep(std::string_view name, report::Outcome outcome,
@@ -30,4 +30,4 @@ int StatusFor(int status);
 
 }  // namespace clguard::shutdown
 
-#endif  // CLGUARD_LAYER_SHUTDOWN_JOURNAL_H_
+#endif  // CLGUARD_LAYER_SHUTDOWN_STEPS_H_
