@@ -118,11 +118,16 @@ class Call {
   Point point_;
 };
 
+// OpenCL's headers give the names of queries as plain numbers.
+auto AsArgument(auto value) { return value; }
+inline cl_uint AsArgument(int name) { return static_cast<cl_uint>(name); }
+
 // The answer of a clGet*Info function, or zero or nothing.
 template <class T>
 T Ask(auto get_info, auto... subject) {
   T value{};
-  return get_info(subject..., sizeof value, &value, nullptr) == CL_SUCCESS
+  return get_info(AsArgument(subject)..., sizeof value, &value, nullptr) ==
+                 CL_SUCCESS
              ? value
              : T{};
 }
@@ -131,10 +136,11 @@ template <class Sequence = std::string>
 Sequence AskAll(auto get_info, auto... subject) {
   constexpr std::size_t kItem = sizeof(typename Sequence::value_type);
   std::size_t size = 0;
-  if (get_info(subject..., 0, nullptr, &size) != CL_SUCCESS) return {};
+  if (get_info(AsArgument(subject)..., 0, nullptr, &size) != CL_SUCCESS)
+    return {};
   Sequence items(size / kItem, {});
-  if (size == 0 || get_info(subject..., items.size() * kItem, items.data(),
-                            nullptr) != CL_SUCCESS) {
+  if (size == 0 || get_info(AsArgument(subject)..., items.size() * kItem,
+                            items.data(), nullptr) != CL_SUCCESS) {
     return {};
   }
   if constexpr (kItem == 1) items = items.c_str();

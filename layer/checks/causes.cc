@@ -322,12 +322,11 @@ std::string WhyNoBuild(cl_int status, cl_program program) {
   std::string first;
   for (cl_device_id device : AskAll<std::vector<cl_device_id>>(
            driver.clGetProgramInfo, program, CL_PROGRAM_DEVICES)) {
-    const std::string log =
-        AskAll(driver.clGetProgramBuildInfo, program, device,
-               cl_program_build_info{CL_PROGRAM_BUILD_LOG});
+    const std::string log = AskAll(driver.clGetProgramBuildInfo, program,
+                                   device, CL_PROGRAM_BUILD_LOG);
     for (const absl::string_view line :
          absl::StrSplit(log, '\n', absl::SkipWhitespace())) {
-      const std::string quote = StrFormat(
+      std::string quote = StrFormat(
           "the build log says \"%s\"",
           std::string(absl::StripAsciiWhitespace(line).substr(0, kLongest)));
       if (absl::StrContains(absl::AsciiStrToLower(line), "error")) return quote;
@@ -389,9 +388,8 @@ std::string WhyNoLaunch(cl_int status, cl_command_queue queue, cl_kernel handle,
   if (status == CL_INVALID_PROGRAM_EXECUTABLE) {
     return "the kernel's program is not built for the queue's device";
   }
-  const auto needed =
-      Ask<cl_ulong>(driver.clGetKernelWorkGroupInfo, handle, lane->device(),
-                    cl_kernel_work_group_info{CL_KERNEL_LOCAL_MEM_SIZE});
+  const auto needed = Ask<cl_ulong>(driver.clGetKernelWorkGroupInfo, handle,
+                                    lane->device(), CL_KERNEL_LOCAL_MEM_SIZE);
   const auto room = Ask<cl_ulong>(driver.clGetDeviceInfo, lane->device(),
                                   CL_DEVICE_LOCAL_MEM_SIZE);
   if (status == CL_OUT_OF_RESOURCES && needed > room) {

@@ -101,11 +101,11 @@ Signature ReadSignature(cl_kernel kernel, const Usages& all, std::string name) {
     ask(parameter.image_access, CL_KERNEL_ARG_ACCESS_QUALIFIER);
     parameter.is_const = (qualifiers & CL_KERNEL_ARG_TYPE_CONST) != 0 ||
                          parameter.space == CL_KERNEL_ARG_ADDRESS_CONSTANT;
-    parameter.type = AskAll(driver.clGetKernelArgInfo, kernel, i,
-                            cl_kernel_arg_info{CL_KERNEL_ARG_TYPE_NAME});
+    parameter.type =
+        AskAll(driver.clGetKernelArgInfo, kernel, i, CL_KERNEL_ARG_TYPE_NAME);
     parameter.size = SizeOfType(parameter.type);
-    const std::string told = AskAll(driver.clGetKernelArgInfo, kernel, i,
-                                    cl_kernel_arg_info{CL_KERNEL_ARG_NAME});
+    const std::string told =
+        AskAll(driver.clGetKernelArgInfo, kernel, i, CL_KERNEL_ARG_NAME);
     if (told != parameter.name && !told.empty()) {
       // The source that was read is not the one that was compiled.
       static_cast<Usage&>(parameter) = {told, parameter.is_const};
@@ -130,7 +130,7 @@ std::shared_ptr<Kernel> KernelOf(cl_kernel handle) {
       Ask<cl_program>(driver.clGetKernelInfo, handle, CL_KERNEL_PROGRAM);
   const std::string name =
       AskAll(driver.clGetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME);
-  const auto kernel = std::make_shared<Kernel>();
+  auto kernel = std::make_shared<Kernel>();
   std::shared_ptr<Program> program;
   std::shared_ptr<const Usages> usages;
   {

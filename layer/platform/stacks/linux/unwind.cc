@@ -19,7 +19,7 @@ struct Unwound {
   static constexpr std::size_t kMost = 128;
 
   // From the inside out, so each place is in a frame that is known to be there.
-  [[gnu::no_sanitize("address", "thread")]] bool IsStillSo() const {
+  [[gnu::no_sanitize_address, gnu::no_sanitize_thread]] bool IsStillSo() const {
     for (std::size_t i = 0; i < count; ++i) {
       if (places[i] == nullptr || *places[i] != returns[i]) return false;
     }
