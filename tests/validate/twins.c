@@ -27,8 +27,8 @@ static pthread_t Start(void* (*work)(void*), void* data) {
 }
 
 static void CL_CALLBACK Open(cl_event event, cl_int now, void* gate) {
-  (void)event, (void)now;
-  OK(clSetUserEventStatus(gate, CL_COMPLETE));
+  (void)event;
+  if (now == CL_COMPLETE) OK(clSetUserEventStatus(gate, CL_COMPLETE));
 }
 
 // unordered-access: argument 0 (in) of kernel "twice" reads byte 0 of buffer
