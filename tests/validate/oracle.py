@@ -31,7 +31,10 @@ def mask(start: int, size: int, rows: int = 1, pitch: int = 0) -> int:
 
 
 class Oracle:
-    def __init__(self, script: str) -> None:
+    def __init__(self, script: str, trusting: bool = False) -> None:
+        """If `trusting`, a step that might have told the host something has told it all."""
+        self.queues: set[str] = set()
+        has_callbacks = False
         self.points: list[Point] = []
         self.known: set[int] = set()  # The host has seen these complete.
         self.events: dict[str, int] = {}
@@ -46,8 +49,13 @@ class Oracle:
             words = [it for it in line.partition("#")[0].split() if it[0] not in "@&"]
             names = [it for it in words[1:] if "=" not in it and it != "blocking"]
             options = dict(it.partition("=")[::2] for it in words[1:] if it not in names)
-            if words:
-                (self.enqueue if words[0] in COMMANDS else self.other)(words[0], names, options)
+            if not words:
+                continue
+            (self.enqueue if words[0] in COMMANDS else self.other)(words[0], names, options)
+            has_callbacks |= words[0] in ("callback", "destructor")
+            if trusting and (has_callbacks or words[0] == "status"
+                             or (words[0] == "release" and names[0] in self.queues)):
+                self.known = set(range(len(self.points)))
 
     def on(self, queue: str) -> set[int]:
         return {index for index, point in enumerate(self.points) if point.queue == queue}
@@ -59,8 +67,10 @@ class Oracle:
         parent = self.memory.get(names[-1]) if names else None
         if verb == "svm" or (verb in ("buffer", "image") and number("flags") & FROM_HOST):
             self.written[names[0]] = -1
-        if verb == "queue" and number("flags") & 1:
-            self.unordered.add(names[0])
+        if verb == "queue":
+            self.queues.add(names[0])
+            if number("flags") & 1:
+                self.unordered.add(names[0])
         elif verb in ("buffer", "svm"):
             self.memory[names[0]] = Memory(names[0], 0, number("size", 4096))
         elif verb == "sub-buffer" and parent:

@@ -87,7 +87,7 @@ def without_a_needed_event(script):
         for event in waits[1].split(","):
             rest = ",".join(it for it in waits[1].split(",") if it != event)
             less = script[:waits.start()] + (rest and f" after={rest}") + script[waits.end():]
-            if Oracle(less).races():
+            if Oracle(less, trusting=True).races():
                 yield less
 
 
@@ -127,6 +127,10 @@ class Case(Test):
         for index in indexes:
             script = self.call(PLAYER, "--print", 1, index).stdout
             if ": required" not in script or "\nrepeat " in script:
+                continue
+            (self.folder / "a.script").write_text(script)
+            if driver and self.call(PLAYER, "a.script", status=None, **driver).returncode != 0:
+                self.counts["not clean with no layer"] += 1
                 continue
             with self.subTest(index=index):
                 kinds = self.kinds(script, driver)
