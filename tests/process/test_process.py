@@ -58,6 +58,10 @@ class Threads(ProcessTest):
 
 
 class Libraries(ProcessTest):
+    def test_the_limit_on_a_files_size_raises_no_signal(self):
+        done = self.call("sh", "-c", 'ulimit -f 0; exec "$0"', HERE / "late_launch", **REPORTING)
+        self.assertIn("too large", done.stderr)
+
     def test_exit_runs_no_read_into_the_heap_of_a_program_whose_frees_are_unseen(self):
         self.call(HERE / "takes_free")
         self.call(HERE / "takes_free", **LAYER)
