@@ -35,17 +35,25 @@ const char* Verb(const Footprint& footprint) {
                                                                   : "may write";
 }
 
-std::string Naming(const Access& access) {
-  return access.view != nullptr
-             ? absl::StrFormat("%s %p", Info(access.view->type).name,
-                               access.view->handle)
-             : absl::StrFormat("host memory %#x", access.span.start);
+std::string Naming(const Access& access, Address byte) {
+  if (access.view == nullptr) {
+    return absl::StrFormat("byte %d of host memory %#x",
+                           byte - access.span.start, access.span.start);
+  }
+  return absl::StrFormat("byte %d of %s %p", byte - access.view->whole.start,
+                         Info(access.view->type).name, access.view->handle);
 }
 
-std::string Naming(const Access& access, Address byte) {
-  const Address start =
-      access.view != nullptr ? access.view->whole.start : access.span.start;
-  return absl::StrFormat("byte %d of %s", byte - start, Naming(access));
+std::string Subject(const Command& command, const Access& access) {
+  return command.kernel ? Naming(command, access.argument) : "it";
+}
+
+std::string Meeting(const Command& command, const Access& access,
+                    const Footprint& other) {
+  const Address byte =
+      FirstCommon(access.span, other.span).value_or(access.span.start);
+  return absl::StrFormat("%s %s %s", Subject(command, access), Verb(access),
+                         Naming(access, byte));
 }
 
 }  // namespace clguard::checks

@@ -68,14 +68,18 @@ struct Command : Author {
   Point point{};
 };
 
-// "kernel "blur" (argument 1, out)", or the name of the call.
+// "argument 1 (out) of kernel "blur"", or the name of the call.
 std::string Naming(const Author& author, int argument);
 // "reads", "may write", "writes".
 const char* Verb(const Footprint& footprint);
-// "buffer 0x1234", or "host memory 0x1234".
-std::string Naming(const Access& access);
 // "byte 16 of buffer 0x1234".
 std::string Naming(const Access& access, Address byte);
+// In a message about the command itself: its kernel's argument, or "it".
+std::string Subject(const Command& command, const Access& access);
+// "it writes byte 16 of buffer 0x1234", which is the first that `other` has
+// too.
+std::string Meeting(const Command& command, const Access& access,
+                    const Footprint& other);
 
 }  // namespace clguard::checks
 

@@ -206,7 +206,7 @@ bool Send(const std::shared_ptr<Probe>& probe, cl_event launch) {
 void FlushBehind(Point point) {
   const Queue& queue = *timeline::QueueOf(point);
   const Hold open = queue.HoldOpen();
-  if (open && !(queue.driver().synchronous && queue.HeldBack())) {
+  if (open && !queue.FlushWouldBlock()) {
     InDriver([&] { own.clFlush(queue.handle()); });
   }
 }

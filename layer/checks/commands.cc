@@ -49,12 +49,11 @@ void Enqueue(Call& call, Command&& command,
     command.maps->pointer = call.result;
   }
   call.faults = std::move(if_accepted);
-  std::shared_ptr<const Node> node;
   Probes probes;
   {
     const Guard guard(locks::checks);
     CheckLostWrites(call, command);
-    node = Schedule(call, command, outset);
+    const auto node = Schedule(call, command, outset);
     if (command.kernel) probes = PlanProbes(command, *node);
   }
   Report(call.faults);

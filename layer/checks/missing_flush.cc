@@ -67,8 +67,7 @@ void BlameAndFlush(Call& call, Point unflushed, const char* what,
                    Certainty certainty, StackId enqueued) {
   const timeline::Queue& queue = *timeline::QueueOf(unflushed);
   const objects::Hold open = queue.HoldOpen();
-  const bool flushes = open && objects::MayAct() &&
-                       !(queue.driver().synchronous && queue.HeldBack());
+  const bool flushes = open && objects::MayAct() && !queue.FlushWouldBlock();
   {
     const Guard guard(locks::checks);
     The<Flushes>().named[call.stack()] = certainty;

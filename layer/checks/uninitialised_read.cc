@@ -35,8 +35,7 @@ std::optional<Fault> FaultIn(const Command& command, const Access& access) {
       .stack = command.stack,
       .what = absl::StrFormat(
           "%s %s %d bytes from %s, which nothing has written",
-          command.kernel ? Naming(command, access.argument) : "it",
-          only_reads ? Verb(access) : "reads",
+          Subject(command, access), only_reads ? Verb(access) : "reads",
           is_blank ? access.span.bytes() : gap->row,
           Naming(access, gap->start)),
       .remedy = access.happens

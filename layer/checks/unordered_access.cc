@@ -46,11 +46,8 @@ Fault RaceFault(const Command& command, const Access& access,
           .call = command.call,
           .stack = command.stack,
           .what = absl::StrFormat(
-              "%s %s %s, which %s on %s %s, and nothing orders the two",
-              command.kernel ? Naming(command, access.argument) : "it",
-              Verb(access),
-              Naming(access, FirstCommon(access.span, earlier.span)
-                                 .value_or(access.span.start)),
+              "%s, which %s on %s %s, and nothing orders the two",
+              Meeting(command, access, earlier),
               Naming(earlier.author, earlier.argument),
               same_queue ? "the same out-of-order queue" : "another queue",
               Verb(earlier)),

@@ -85,13 +85,9 @@ void CheckMappings(const Command& command, Faults& faults) {
           .certainty = *certainty,
           .call = command.call,
           .stack = command.stack,
-          .what = absl::StrFormat(
-              "%s %s %s, which is mapped for %s",
-              command.kernel ? Naming(command, access.argument) : "it",
-              Verb(access),
-              Naming(access, FirstCommon(access.span, mapping.access.span)
-                                 .value_or(access.span.start)),
-              writable ? "writing" : "reading"),
+          .what = absl::StrFormat("%s, which is mapped for %s",
+                                  Meeting(command, access, mapping.access),
+                                  writable ? "writing" : "reading"),
           .remedy = writable || *certainty == Certainty::kCertain
                         ? ""
                         : "Unmap it first, or declare the argument const if "

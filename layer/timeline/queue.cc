@@ -130,7 +130,7 @@ bool Queue::IsOver() const {
 
 void Queue::Flush() {
   const Point last = Tail();
-  if (on_device() || (driver().synchronous && HeldBack())) return;
+  if (on_device() || FlushWouldBlock()) return;
   if (own.clFlush(handle()) != CL_SUCCESS) return;
   NoteFlushed(last.number());
   if (driver().synchronous) NoteFinished(last);

@@ -54,6 +54,9 @@ class Queue : public Lane {
   // Whether a command may wait for what the layer cannot follow.
   bool WaitsForOutside() const { return ended() < last_waiting_outside(); }
 
+  // A synchronous driver would wait in a flush for the user event.
+  bool FlushWouldBlock() const { return driver().synchronous && HeldBack(); }
+
   // The caller of these has a reference to the driver's queue.
 
   // Unless that could block for ever.
