@@ -36,6 +36,8 @@ using namespace std::chrono_literals;
 constexpr Duration kLongestHoldAfterDrain = 250ms;
 // A thread parked at the closed gate may yet be needed by a straggling handler.
 constexpr Duration kLongestParkAfterEnd = 500ms;
+// A driver may have a thread that never rests.
+constexpr Duration kLongestWaitForIdle = 500ms;
 
 // What step 1 leaves for the later ones, which another thread may run.
 struct Beginning {
@@ -381,7 +383,8 @@ int OnProgramEnded(int status) {
   const bool forked = ForkSituation().forked;
   const auto finish = [&] {
     CheckThreadsAtEnd();
-    if (AwaitLibraries()) {
+    const bool libraries_follow = AwaitLibraries();
+    if (libraries_follow) {
       plan.LowerTo(Rung::kNoFrees, "a DLL's destructor may still use objects");
     } else {
       TakeStock();
@@ -393,6 +396,10 @@ int OnProgramEnded(int status) {
         platform::HoldsAnythingBack() ? Outcome::kDone : Outcome::kSkipped,
         step != nullptr ? step->ended : Clock::now());
     Finish(plan, status);
+    if (libraries_follow && plan.waits()) {
+      platform::AwaitIdleDrivers(
+          Clock::now() + std::min(Spending::Left(), kLongestWaitForIdle));
+    }
   };
   const bool sound = RecordsAreSound();
   programs_status = status;

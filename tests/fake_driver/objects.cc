@@ -54,13 +54,6 @@ void DieIfUnused(Object* object) {
   State().dying.push_back(object);
 }
 
-// Keeps the thread running, which a sleep would not.
-void Compute(size_t milliseconds) {
-  const cl_ulong end = Nanoseconds() + milliseconds * 1000000;
-  while (Nanoseconds() < end) {
-  }
-}
-
 void Free(Object* object, Lock& lock) {
   std::vector<Action> callbacks = std::move(object->destructor_callbacks);
   if (!Has(Bug::kDestructorOrder)) {
@@ -96,6 +89,12 @@ void Free(Object* object, Lock& lock) {
 Driver& State() {
   static Driver& driver = *new Driver;
   return driver;
+}
+
+void Compute(size_t milliseconds) {
+  const cl_ulong end = Nanoseconds() + milliseconds * 1000000;
+  while (Nanoseconds() < end) {
+  }
 }
 
 struct WaitList::Waiter {

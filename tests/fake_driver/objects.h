@@ -93,6 +93,9 @@ struct Work {
   Action finish;                       // With it.
 };
 
+// Keeps the thread running, which a sleep would not.
+void Compute(size_t milliseconds);
+
 // Stands in for a condition variable. glibc's can block its notifier once a
 // waiter has left by fork, or by exit() in a signal handler.
 class WaitList {

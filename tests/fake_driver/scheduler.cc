@@ -144,6 +144,19 @@ void RunCallbacks() {
   }
 }
 
+// The thread is running by the time this returns, and never sleeps.
+void StartTidying() {
+  const auto started = std::make_shared<std::atomic<bool>>(false);
+  std::thread([started] {
+    *started = true;
+    Lock lock(State().mutex, std::defer_lock);
+    while (!lock.try_lock()) {
+    }
+    Compute(State().settings.tidy_ms);
+  }).detach();
+  while (!*started) std::this_thread::yield();
+}
+
 void WakeWorker() {
   if (NextCommand() != nullptr) State().idle_workers.WakeOne();
 }
@@ -283,6 +296,7 @@ void WaitUntil(Call& call, const std::function<bool()>& done) {
     State().waiting_calls.Wait(call.lock);
   }
   for (const Link& link : held) Unlink(link);
+  if (State().settings.tidy_ms != 0) StartTidying();
 }
 
 void RequireOwnThread(const Call& call) {

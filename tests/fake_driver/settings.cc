@@ -58,6 +58,7 @@ Settings Settings::FromEnvironment() {
   settings.callback_ms = Number("FAKECL_CALLBACK_MS", "0");
   settings.destroy_ms = Number("FAKECL_DESTROY_MS", "0");
   settings.first_wait_ms = Number("FAKECL_FIRST_WAIT_MS", "0");
+  settings.tidy_ms = Number("FAKECL_TIDY_MS", "0");
   settings.launch_ms = Number("FAKECL_LAUNCH_MS", "0");
   settings.teardown_ms = Number("FAKECL_TEARDOWN_MS", "0");
   settings.compiler = Text("FAKECL_COMPILER");

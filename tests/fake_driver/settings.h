@@ -21,6 +21,8 @@
 //   FAKECL_DESTROY_MS=N        How long an object's end waits, after its
 //                              destructor callbacks, for a thread to compute.
 //   FAKECL_FIRST_WAIT_MS=N     How late the first blocking call returns.
+//   FAKECL_TIDY_MS=N           How long a thread computes under the driver's
+//                              lock after each blocking call.
 //   FAKECL_LAUNCH_MS=N         How long a worker compiles at a kernel's first
 //                              launch. Exit during either compile aborts.
 //   FAKECL_EXIT_MESSAGE=TEXT   The teardown prints this line to stdout.
@@ -130,6 +132,7 @@ struct Settings {
   size_t callback_ms = 0;
   size_t destroy_ms = 0;
   size_t first_wait_ms = 0;
+  size_t tidy_ms = 0;
   size_t launch_ms = 0;
   size_t teardown_ms = 0;
   std::string compiler;

@@ -135,7 +135,8 @@ class FakeDriver(Case):
         self.assertIn("exit runtime", log)
 
     def test_other_calls_reach_a_driver_that_is_still_whole(self):
-        self.expect(self.guarded(OWN, "late-calls"),
+        # Its thread still has its lock as exit begins, and must not be killed with it.
+        self.expect(self.guarded(OWN, "late-calls", FAKECL_TIDY_MS="50"),
                     ["finish 0", "create 0", "release 0", "retain 0", "count 2", "drain -1",
                      "the process is ending"])
 

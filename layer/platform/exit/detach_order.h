@@ -13,6 +13,7 @@
 #include <span>
 
 #include "layer/platform/os/modules.h"
+#include "layer/platform/os/threads.h"
 
 namespace clguard::platform {
 
@@ -28,6 +29,10 @@ using LibrariesEnded = std::optional<int> (*)();
 bool AwaitLibraries(std::span<const Address> drivers, HoldDrivers hold,
                     LibrariesEnded ended);
 
+// A thread that is killed at work may leave its driver locked, and a later call
+// would hang. So this waits until all the drivers' threads are waiting too.
+void AwaitIdleDrivers(Clock::time_point deadline);
+
 // Whether a driver can be counted on while the program's DLLs are detached.
 bool DriversOutliveLibraries();
 
@@ -39,6 +44,7 @@ inline bool AwaitLibraries(std::span<const Address> /*drivers*/,
                            HoldDrivers /*hold*/, LibrariesEnded /*ended*/) {
   return false;
 }
+inline void AwaitIdleDrivers(Clock::time_point /*deadline*/) {}
 #endif
 
 }  // namespace clguard::platform

@@ -9,9 +9,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
+#include "layer/platform/exit/detach_order.h"
 #include "layer/platform/exit/windows/driver_threads.h"
 #include "layer/platform/hooks/imports.h"
 #include "layer/platform/os/windows/loaded_images.h"
+#include "layer/platform/os/windows/pe_image.h"
 #include "layer/platform/os/windows/win32.h"
 
 namespace clguard::platform {
@@ -45,7 +47,57 @@ bool IsSystemOrDriver(const Module& module) {
          });
 }
 
+// 0 if it cannot be told.
+Address InstructionOf([[maybe_unused]] ThreadId thread) {
+#if defined(_M_X64)
+  const HANDLE handle =
+      OpenThread(THREAD_GET_CONTEXT, FALSE, static_cast<DWORD>(thread));
+  if (handle == nullptr) return 0;
+  const absl::Cleanup close = [handle] { CloseHandle(handle); };
+  CONTEXT context{};
+  context.ContextFlags = CONTEXT_CONTROL;
+  if (GetThreadContext(handle, &context)) return context.Rip;
+#endif
+  return 0;
+}
+
+// Wine does not report a thread's state, so this goes by its system call.
+bool IsAtWork(ThreadId thread) {
+  constexpr Address kStubSize = 32;
+  constexpr std::array kWaits = {
+      "NtWaitForSingleObject",         "NtWaitForMultipleObjects",
+      "NtWaitForAlertByThreadId",      "NtWaitForKeyedEvent",
+      "NtWaitForWorkViaWorkerFactory", "NtSignalAndWaitForSingleObject",
+      "NtAlpcSendWaitReceivePort",     "NtRemoveIoCompletion",
+      "NtRemoveIoCompletionEx",        "NtDelayExecution"};
+  const Address instruction = InstructionOf(thread);
+  if (instruction == 0) return false;
+  // That one has the waits for a window's messages and for a GPU.
+  const std::optional<Module> module = ModuleAt(instruction);
+  if (module && absl::EndsWithIgnoreCase(module->path, "\\win32u.dll")) {
+    return false;
+  }
+  const PeImage ntdll(reinterpret_cast<Address>(GetModuleHandleW(L"ntdll")));
+  return std::ranges::none_of(kWaits, [&](const char* name) {
+    return instruction - reinterpret_cast<Address>(ntdll.Export(name)) <
+           kStubSize;
+  });
+}
+
 }  // namespace
+
+void AwaitIdleDrivers(Clock::time_point deadline) {
+  const auto is_busy = [](ThreadId thread) {
+    return !MayRunProgram(thread) && IsAtWork(thread);
+  };
+  // Twice, since one that has been woken is still in its wait until it runs.
+  for (int idle_looks = 0; Clock::now() < deadline;
+       Sleep(std::chrono::milliseconds(1))) {
+    idle_looks =
+        std::ranges::any_of(OtherThreads(), is_busy) ? 0 : idle_looks + 1;
+    if (idle_looks == 2) return;
+  }
+}
 
 void WatchDriverThreads(const std::vector<Address>& drivers,
                         MayPatch may_patch) {
