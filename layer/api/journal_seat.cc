@@ -46,12 +46,8 @@ Matches(const Origin& origin, const char* name, Address address,
   for (const Origin& origin : ways.subspan(1)) {
     if (Matches(origin, name, address, slot)) return origin;
   }
-  // A fiber's stack ends nobody knows where.
-  const bool on_own_stack =
-      reinterpret_cast<Address>(slot) - seat.stack_start < seat.stack_size;
   Origin& added = ways[ways[0].call == nullptr ? 0 : ++seat.misses % 4];
-  added = seat.out.Trace(name, address, slot,
-                         on_own_stack ? seat.stack_start + seat.stack_size : 0);
+  added = seat.out.Trace(name, address, slot, seat.stack);
   return added;
 }
 
@@ -82,7 +78,7 @@ Seat* seat_internal::Take(Writer& out) {
   ticket = {&out, holder, seat};
   if (seat == nullptr || seat->unseen) ++out.file().threads_left_out;
   if (seat == nullptr) return nullptr;
-  std::tie(seat->stack_start, seat->stack_size) = platform::OwnStack();
+  std::tie(seat->stack.lowest, seat->stack.size) = platform::OwnStack();
   Thread& thread = *seat->thread;
   thread.calls = thread.depth = 0;
   thread.id = static_cast<std::uint64_t>(platform::CurrentThread());

@@ -33,8 +33,7 @@ struct Seat {
   Writer& out;
   Thread* thread = nullptr;
   std::unique_ptr<Thread> unseen{};  // If the file has no room.
-  Address stack_start = 0;
-  Address stack_size = 0;
+  Stack stack{};
   unsigned misses = 0;
   std::array<Recent, 8> queues{};
   std::array<Recent, 64> kernels{};

@@ -193,12 +193,17 @@ Id Writer::UsageOf(Caller caller, Memory kind) {
 }
 
 Origin Writer::Trace(const char* call, Address address, const Address* slot,
-                     Address stack_end) {
+                     Stack stack) {
+  constexpr std::size_t kRoomToLearn = 32 << 10;
   const Id name = InternItem(names_, reinterpret_cast<Address>(call),
                              file_->names, [&](auto& text) { text.Set(call); });
   const Origin start{call, address, slot, 0, {}, {}, name};
   Origin origin = start;
-  if (address != 0 && !Follow(origin, stack_end) && !frames_.IsFull()) {
+  const std::size_t room =
+      stack.RoomAt(slot != nullptr ? slot : &origin.address);
+  const Address stack_end = room != 0 ? stack.lowest + stack.size : 0;
+  if (address != 0 && !Follow(origin, stack_end) && room >= kRoomToLearn &&
+      !frames_.IsFull()) {
     report::IgnoringOom([&] { LearnFrames(address, slot); });
     Follow(origin = start, stack_end);
   }

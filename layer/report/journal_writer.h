@@ -74,6 +74,18 @@ class Index {
   std::array<Entry, std::size_t{1} << kBits> entries_;
 };
 
+// The one that a thread began with. A fiber's lies elsewhere.
+struct Stack {
+  // The bytes below `place`, or 0 if that is not in it.
+  std::size_t RoomAt(const void* place) const {
+    const std::size_t room = reinterpret_cast<Address>(place) - lowest;
+    return room < size ? room : 0;
+  }
+
+  Address lowest;
+  std::size_t size;
+};
+
 // A call's name and caller, and how to know the same call again.
 struct Origin {
   const char* call;  // Null if it cannot be known again.
@@ -97,12 +109,13 @@ class Writer {
   Id UsageOf(Caller caller, Memory kind);
 
   // For a call, named by a literal, that returns to `address`. `slot` is where
-  // this thread's stack has that, or null. Nothing is read from `stack_end` on.
+  // this thread's stack has that, or null.
   //
   // An unwinder would take microseconds. So it runs once for each return
-  // address, to learn how far up the stack the next one lies.
+  // address, to learn how far up the stack the next one lies. It takes
+  // kilobytes too, so it runs only where `stack` is seen to have them.
   Origin Trace(const char* call, Address address, const Address* slot,
-               Address stack_end);
+               Stack stack);
 
   // For the notes on objects, and for threads and devices.
   Index<16> note_pages;

@@ -10,7 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 static const char* source =
@@ -168,6 +170,56 @@ static void* flush(void* none) {
   return none;
 }
 
+/* A call that needs little stack, in the layer or in a driver. */
+static void count(void) {
+  clRetainContext(context);
+  clReleaseContext(context);
+}
+
+/* Elsewhere, since the journal remembers callers. */
+static void count_again(void) { clRetainContext(context); }
+
+enum { kPage = 4096, kScantRoom = 2048, kThreadStack = 256 * 1024 };
+
+/* A guard page lies below it. */
+static char* new_stack(size_t size) {
+  char* const start = mmap(NULL, kPage + size, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(start, kPage, PROT_NONE);
+  return start + kPage;
+}
+
+static void small_fiber(void) {
+  ucontext_t back;
+  ucontext_t fiber;
+  count();
+  getcontext(&fiber);
+  fiber.uc_stack.ss_sp = new_stack(kScantRoom);
+  fiber.uc_stack.ss_size = kScantRoom;
+  fiber.uc_link = &back;
+  makecontext(&fiber, count_again, 0);
+  swapcontext(&back, &fiber);
+}
+
+static void* count_near(void* lowest) {
+  count();
+  const size_t left = (size_t)((char*)&lowest - (char*)lowest);
+  char* volatile filler = alloca(left - kScantRoom);
+  count_again();
+  (void)filler;
+  return NULL;
+}
+
+static void full_stack(void) {
+  char* const stack = new_stack(kThreadStack);
+  pthread_attr_t attributes;
+  pthread_t thread;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, stack, kThreadStack);
+  if (pthread_create(&thread, &attributes, count_near, stack) != 0) exit(4);
+  pthread_join(thread, NULL);
+}
+
 static void short_threads(void) {
   for (int i = 0; i < 300; ++i) {
     pthread_t thread;
@@ -224,7 +276,7 @@ static void journal_off(void) { set_journal("off"); }
 #define STEP(name) \
   { #name, name }
 
-int main(int count, char** words) {
+int main(int word_count, char** words) {
   static const struct {
     const char* name;
     void (*run)(void);
@@ -238,8 +290,9 @@ int main(int count, char** words) {
                STEP(many_calls),   STEP(varying),      STEP(short_threads),
                STEP(ask_device),   STEP(child),        STEP(idle_child),
                STEP(await_input),  STEP(close_stderr), STEP(enable),
-               STEP(journal_on),   STEP(journal_off)};
-  for (int word = 1; word < count; ++word) {
+               STEP(journal_on),   STEP(journal_off),  STEP(small_fiber),
+               STEP(full_stack)};
+  for (int word = 1; word < word_count; ++word) {
     size_t at = 0;
     while (strcmp(steps[at].name, words[word]) != 0) {
       if (++at == sizeof steps / sizeof *steps) return 5;
