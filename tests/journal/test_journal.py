@@ -184,6 +184,12 @@ class Files(Case):
         self.assertEqual(calls("j"), calls("off"))
         self.assertEqual(self.files(), ["j", "log-j", "log-off"])
 
+    def test_a_call_needs_little_stack(self):
+        for step in ("small_fiber", "full_stack"):
+            self.play(f"start {step} die", KILL)
+            self.explain()
+            self.assertRegex(self.evidence, r"clReleaseContext .*\n.* clRetainContext ")
+
     def test_a_forked_child_has_a_journal_of_its_own(self):
         self.play("start child ask_device crash")
         self.assertIn("exited with status 0", self.explain())
@@ -340,7 +346,11 @@ class UnderRun:
         said = self.end(self.begin("", "sh", "-c", script, MISHAPS), 128 + signal.SIGSEGV)
         self.assertEqual(said.count("clguard: The program"), 2, said)
         self.assertIn(in_driver(), said)
-        self.assertIn("died of SIGSEGV outside OpenCL", said)
+        self.assertRegex(said, r"(?s)died of SIGSEGV outside|died outside.*reports SIGSEGV")
+
+    def test_a_shells_status_is_not_pinned_on_a_child(self):
+        said = self.end(self.begin("", "sh", "-c", '"$0" start quit; exit 139', MISHAPS), 139)
+        self.assertNotIn("died of SIGSEGV", said)
 
     def test_an_interrupted_hang(self):
         process = self.begin("--journal j", MISHAPS, "start", "shut", "hang")

@@ -79,7 +79,9 @@ Outcome RunAttached(const Command& command, OwnFiles files);
 
 // What a detached process does for a program. It has only stderr.
 struct Watcher {
-  std::function<bool()> is_needed;  // Asked now and then.
+  static constexpr std::chrono::milliseconds kPeriod{10};
+
+  std::function<bool()> is_needed;  // Asked that often.
   // Once it is not, or the program has ended. It gets the program's pidfd.
   std::function<void(int)> conclude;
 };

@@ -317,7 +317,7 @@ void RelaySignalsUntilEnd(pid_t child, const GroupWitness& witness) {
   CloseAllButStderrAnd(process);
   std::ignore = chdir("/");
   pollfd end{process, POLLIN, 0};
-  while (poll(&end, 1, 100) <= 0 && watcher.is_needed()) {
+  while (poll(&end, 1, Watcher::kPeriod.count()) <= 0 && watcher.is_needed()) {
   }
   watcher.conclude(process);
   _exit(0);

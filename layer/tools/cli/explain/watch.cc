@@ -25,6 +25,8 @@ namespace {
 
 // An interrupt is explained if a call had lasted this many milliseconds.
 constexpr std::uint64_t kLongWait = 1000;
+// The journals are examined less often than their list.
+constexpr unsigned kLooksPerRound = 10;
 
 bool IsJournalOff(const Command& command) {
   const std::string name = std::string(kSettingPrefix).append("JOURNAL");
@@ -52,9 +54,11 @@ Waits LongCalls(const Snapshot& snapshot, std::uint64_t milliseconds) {
 }
 
 void PrintExplanation(const Snapshot& snapshot,
-                      const std::optional<FatalSignal>& signal) {
-  const Explanation explanation =
+                      const std::optional<FatalSignal>& signal,
+                      const std::string& remark = "") {
+  Explanation explanation =
       Explain(snapshot, {.signal = signal, .calls = 5, .binaries = {}});
+  if (!remark.empty()) explanation.verdict.push_back(remark);
   std::string text;
   for (const std::string& line : explanation.verdict) {
     absl::StrAppend(&text, "clguard: ", line, "\n");
@@ -91,8 +95,10 @@ class Watch::State {
   bool Look() {
     const std::lock_guard lock(mutex_);
     if (!folder_) return false;
-    ExplainUnknownEnd();
+    // How a process ends can be learnt only if it is met while it lives.
     ReadList();
+    if (++looks_ % kLooksPerRound != 0) return true;
+    ExplainUnknownEnd();
     for (auto at = journals_.begin(); at != journals_.end();) {
       const auto each = at++;
       if (platform::IsMapped(each->path)) {
@@ -123,11 +129,17 @@ class Watch::State {
         Settle(each, IsProgram(*each) ? outcome : each->process.HowItEnded());
       }
     }
-    // A shell ends as its last command did. Windows does not name a parent.
-    if (signal && unexplained_ && !is_accounted_for &&
-        (outcome->kind == Outcome::Kind::kExited ||
-         platform::ParentId() == 0)) {
-      ExplainEnd(*unexplained_, signal);
+    const bool may_be_its_end = signal && unexplained_ && !is_accounted_for &&
+                                IsNoteworthy(*unexplained_, *signal);
+    if (may_be_its_end && outcome->kind == Outcome::Kind::kExited) {
+      // A shell ends as its last command did, which need not be this one.
+      PrintExplanation(
+          *unexplained_, std::nullopt,
+          absl::StrCat("The command's status, ", outcome->code,
+                       ", is how a shell reports ", signal->name, "."));
+    } else if (may_be_its_end && platform::ParentId() == 0) {
+      // Windows does not name a parent, so this may be the program.
+      PrintExplanation(*unexplained_, signal);
     } else {
       ExplainUnknownEnd();
     }
@@ -210,12 +222,10 @@ class Watch::State {
     }
   }
 
-  static void ExplainEnd(const Snapshot& snapshot,
-                         const std::optional<FatalSignal>& signal) {
-    if (!signal || signal->kind != FatalSignal::Kind::kInterrupt ||
-        !LongCalls(snapshot, kLongWait).empty()) {
-      PrintExplanation(snapshot, signal);
-    }
+  static bool IsNoteworthy(const Snapshot& snapshot,
+                           const FatalSignal& signal) {
+    return signal.kind != FatalSignal::Kind::kInterrupt ||
+           !LongCalls(snapshot, kLongWait).empty();
   }
 
   // Its process has ended.
@@ -228,7 +238,7 @@ class Watch::State {
     Forget(journal);
     ExplainUnknownEnd();
     if (snapshot && signal) {
-      ExplainEnd(*snapshot, signal);
+      if (IsNoteworthy(*snapshot, *signal)) PrintExplanation(*snapshot, signal);
     } else {
       unexplained_ = std::move(snapshot);
     }
@@ -250,6 +260,7 @@ class Watch::State {
   std::optional<TemporaryFolder> folder_;
   std::filesystem::path list_;
   std::uintmax_t read_ = 0;
+  unsigned looks_ = 0;
   Journals journals_;
   // Of a process that has just ended, nobody knows how. The program's own end
   // may be about to tell.
@@ -294,7 +305,7 @@ void Watch::Begin() {
   if (state_ == nullptr) return;
   std::ignore = platform::StartThread([state = state_] {
     do {
-      platform::Sleep(std::chrono::milliseconds(100));
+      platform::Sleep(Watcher::kPeriod);
     } while (state->Look());
   });
 }
