@@ -8,6 +8,7 @@
 #include "layer/checks/memory.h"
 #include "layer/checks/schedule.h"
 #include "layer/checks/side_table.h"
+#include "layer/platform/stacks/symbols.h"
 #include "layer/report/log.h"
 #include "layer/shutdown/gate.h"
 
@@ -65,7 +66,7 @@ struct Prober {
   bool Spend() {
     if (credit < 1) {
       const Time::time_point now = Time::now();
-      credit += (now - paid) / std::chrono::duration<double, std::milli>(4);
+      credit += (now - paid) / std::chrono::duration<double, std::milli>(16);
       credit = std::min(credit, kMostCredit);
       paid = now;
     }
@@ -81,7 +82,7 @@ struct Prober {
           std::uint64_t{reinterpret_cast<Address>(launch.kernel.get())},
           static_cast<std::uint64_t>(access.argument),
           std::uint64_t{access.span.row}}) {
-      hash = (hash ^ part ^ (hash >> 29)) * 0x9E3779B97F4A7C15;
+      hash = platform::Mix(hash, part);
     }
     auto bit = seen[static_cast<std::size_t>(hash >> 48)];
     const bool is_new = !bit;

@@ -9,7 +9,7 @@
 namespace clguard::checks {
 namespace {
 
-constinit thread_local Call* innermost_call = nullptr;
+constinit thread_local Call* innermost_call CLGUARD_FAST_TLS = nullptr;
 
 }  // namespace
 

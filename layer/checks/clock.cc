@@ -29,6 +29,13 @@ void Clock::Builder::AddAllUpTo(std::uint64_t serial) {
 
 Clock Clock::Builder::Build(Point::LaneId without) {
   const std::size_t most = 32 + 2 * direct_;
+  const auto is_past = [&](const Stretch& each) {
+    return each.serial <= horizon_;
+  };
+  if (stretches_.size() > most) {
+    stretches_.erase(std::ranges::remove_if(stretches_, is_past).begin(),
+                     stretches_.end());
+  }
   std::ranges::sort(stretches_, {}, &Stretch::first);
   std::vector<Stretch> merged;
   merged.reserve(stretches_.size());
@@ -51,8 +58,7 @@ Clock Clock::Builder::Build(Point::LaneId without) {
     const auto cut = serials.end() - static_cast<std::ptrdiff_t>(most * 3 / 4);
     std::ranges::nth_element(serials, cut);
     AddAllUpTo(*cut);
-    std::erase_if(merged,
-                  [&](const Stretch& each) { return each.serial <= horizon_; });
+    std::erase_if(merged, is_past);
   }
   Clock clock;
   clock.horizon_ = horizon_;

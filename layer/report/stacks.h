@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "layer/platform/os/threads.h"
+
 namespace clguard::report {
 
 using StackId = std::uint16_t;
@@ -41,7 +43,8 @@ class KnownStack {
 
  private:
   friend StackId CaptureStack();
-  static inline constinit thread_local StackId known_ = kNoStack;
+  static inline constinit thread_local StackId known_ CLGUARD_FAST_TLS =
+      kNoStack;
   const StackId outer_;
 };
 

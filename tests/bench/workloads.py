@@ -4,6 +4,7 @@ Runs one batch for each line on stdin, and answers with its time in seconds.
 """
 
 import ctypes
+import mmap
 import sys
 import time
 from collections.abc import Callable
@@ -52,12 +53,14 @@ def small_kernels(queue: cl.CommandQueue) -> Callable[[], None]:
 def transfers(queue: cl.CommandQueue) -> Callable[[], None]:
     source = "kernel void twice(global float* a) { a[get_global_id(0)] *= 2; }"
     kernel = cl.Program(queue.context, source).build().twice
-    data = numpy.ones(1 << 16, numpy.float32)
+    # Whole pages. Where the heap puts an array would otherwise decide the result: on AMD's
+    # processors a copy to 16 bytes further into a page can take 18 times as long.
+    data, result = (numpy.frombuffer(mmap.mmap(-1, 1 << 18), numpy.float32) for _ in range(2))
+    data.fill(1)
     buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, data.nbytes)
 
     def batch() -> None:
         for _ in range(200):
-            result = numpy.empty_like(data)
             upload = cl.enqueue_copy(queue, buffer, data, is_blocking=False)
             kernel(queue, data.shape, None, buffer)
             cl.wait_for_events([upload, cl.enqueue_copy(queue, result, buffer, is_blocking=False)])

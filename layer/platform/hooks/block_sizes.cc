@@ -4,6 +4,7 @@
 
 #include "layer/platform/hooks/block_sizes.h"
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
@@ -21,6 +22,30 @@ struct SizeSlot {
   std::atomic<Address> sum;
 };
 constinit std::atomic<SizeSlot*> size_slots = nullptr;
+
+// Where the blocks of one order have lain. Memory that is no heap block then
+// costs few lookups.
+class Reach {
+ public:
+  bool Has(Address address) const {
+    return low_ <= address && address <= high_;
+  }
+  void Include(Address start, Address end) {
+    for (Address old = low_;
+         start < old && !low_.compare_exchange_weak(old, start);) {
+    }
+    for (Address old = high_;
+         end > old && !high_.compare_exchange_weak(old, end);) {
+    }
+  }
+
+ private:
+  std::atomic<Address> low_ = UINTPTR_MAX;
+  std::atomic<Address> high_ = 0;
+};
+constinit std::array<Reach, 8 * sizeof(Address)> reaches;
+
+Reach& ReachOf(int order) { return reaches[static_cast<unsigned>(order)]; }
 
 int OrderOf(std::size_t room) {
   return static_cast<int>(std::bit_width(room | 1)) - 1;
@@ -64,6 +89,7 @@ void NoteBlock(const SizedBlock& block) {
   const int order = OrderOf(block.room);
   SizeSlot& slot = SlotFor(block.start >> order, order);
   if (const auto old = BlockIn(slot); old && old->room / 2 > block.room) return;
+  ReachOf(order).Include(block.start, block.start + block.size);
   slot.start.store(block.start, std::memory_order_relaxed);
   slot.size.store(block.size, std::memory_order_relaxed);
   slot.room.store(block.room, std::memory_order_relaxed);
@@ -85,6 +111,7 @@ std::optional<SizedBlock> BlockThatEndsIn(Address start, Address end) {
   for (int turn = 0; turn < kOrders; ++turn) {
     // Those that are large enough come first.
     const int order = (OrderOf(end - start) + turn) % kOrders;
+    if (!ReachOf(order).Has(start)) continue;
     for (Address back = 0; back < 3; ++back) {
       const auto block = BlockIn(SlotFor((start >> order) - back, order));
       if (!block || start < block->start ||

@@ -9,7 +9,7 @@
 #include <functional>
 #include <utility>
 
-// For the one thread-local on the call path. glibc keeps a reserve of static
+// For a thread-local on the call path. glibc keeps a reserve of static
 // TLS for libraries loaded late, which saves a function call per access.
 #if defined(__GLIBC__)
 #define CLGUARD_FAST_TLS __attribute__((tls_model("initial-exec")))

@@ -22,7 +22,7 @@ constinit std::atomic<int> forking_threads = 0;
 // When the latest fork went ahead, or will at the latest.
 constinit std::atomic<Clock::time_point> fork_start = Clock::time_point();
 // A fork counts as one, so that its other handlers may call the layer.
-constinit thread_local int own_guards = 0;
+constinit thread_local int own_guards CLGUARD_FAST_TLS = 0;
 
 void BeforeFork() {
   const int own = own_guards++ != 0 ? 1 : 0;

@@ -58,7 +58,11 @@ std::pair<std::uintptr_t, std::size_t> OwnStack() {
   return {reinterpret_cast<std::uintptr_t>(lowest), size};
 }
 
-bool IsMainThread() { return CurrentThread() == getpid(); }
+bool IsMainThread() {
+  // Another can become it, in a forked child, but it never ceases to be.
+  static constinit thread_local bool is_main = false;
+  return is_main || (is_main = CurrentThread() == getpid());
+}
 
 bool HasTimers() {
   std::string timers;
