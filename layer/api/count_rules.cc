@@ -107,7 +107,7 @@ void SettleQueue(Hold last, timeline::Queue& queue) {
   if (!goes) FlushForRelease(queue);
   last = {};
   queue.NoteFlushed(tail.number());
-  if (goes && was_busy) timeline::AllMayHaveEnded();
+  if (goes && was_busy) queue.NoteMayHaveFinished(tail);
   if (goes && queue.driver().release_waits)
     queue.last_awaited.Raise(tail.number());
   queue.NoteReleased();

@@ -111,13 +111,19 @@ void NoteFlushing(const timeline::Queue& queue) {
 }
 
 void CheckFlushes(Call& call, const Clock& clock) {
-  if (!Wants(FindingKind::kMissingFlush) || !FirstUnflushed(clock)) return;
+  if (!Wants(FindingKind::kMissingFlush)) return;
+  const Point first = FirstUnflushed(clock);
+  if (!first) return;
   std::optional<Certainty> certainty = EarlierVerdict(call.stack());
   if (!certainty) {
     certainty = OthersCouldFlush() ? Certainty::kPossible : Certainty::kCertain;
     if (certainty == Certainty::kPossible) {
-      platform::WaitUntil(platform::Clock::now() + kGrace,
-                          [&] { return !FirstUnflushed(clock); });
+      // This must not bring two threads into a driver that allows only one.
+      const bool takes_turns = timeline::QueueOf(first)->driver().synchronous;
+      platform::WaitUntil(platform::Clock::now() + kGrace, [&] {
+        return !FirstUnflushed(clock) &&
+               !(takes_turns && shutdown::OthersInside());
+      });
     }
   }
   while (const Point point = FirstUnflushed(clock)) {

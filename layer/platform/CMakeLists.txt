@@ -58,7 +58,6 @@ target_sources(clguard_platform PRIVATE
   stacks/linux/interpreters.cc
   stacks/linux/java_frames.cc
   stacks/linux/python_frames.cc
-  stacks/linux/return_slots.cc
   stacks/linux/symbols.cc
   stacks/linux/unwind.cc)
 target_link_libraries(clguard_platform PRIVATE absl::cleanup)

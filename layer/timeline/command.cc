@@ -248,7 +248,7 @@ void Command::Conclude(Point point) {
   queue_->last_awaited.Raise(point.number());
   queue_->NoteFlushed(point.number());
   if (uploads_ && queue_->driver().write_returns_early) [[unlikely]] {
-    return AllMayHaveEnded();
+    return queue_->NoteMayHaveFinished(point);
   }
   Observe(point, Evidence::kSucceeded);
 }

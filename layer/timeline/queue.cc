@@ -141,6 +141,12 @@ void Queue::NoteFinished(Point last) {
                                   : Observe(last, Evidence::kFinished);
 }
 
+void Queue::NoteMayHaveFinished(Point last) const {
+  WaitsForOthers() || WaitsForOutside() || Broken()
+      ? AllMayHaveEnded()
+      : Observe(last, Evidence::kMayHaveEnded);
+}
+
 Queue::Marker Queue::Mark(Links links,
                           decltype(objects::EnqueueMarker)* enqueue) {
   const std::uint64_t seen = submitted();

@@ -63,6 +63,8 @@ class Queue : public Lane {
   void Flush();
   // A clFinish has returned that came after `last`.
   void NoteFinished(Point last);
+  // After a call that the program may take for a wait, though it need be none.
+  void NoteMayHaveFinished(Point last) const;
   // A marker after all commands so far. No event if the driver refused.
   struct Marker {
     Point point;

@@ -61,9 +61,9 @@ class Case(Test):
         if twin.is_notice:
             self.assertEqual(report["findings"], [])
 
-    def check_all(self, name, unnamed=()):
+    def check_all(self, name, unnamed=(), hanging=()):
         driver = self.real_driver(name)
-        for twin in TWINS.values():
+        for twin in (it for it in TWINS.values() if it.name not in hanging):
             with self.subTest(driver=name, twin=twin.name):
                 bare = self.call(PROGRAM, twin.name, "legal", status=None, **driver)
                 if bare.returncode == UNSUPPORTED and name != "pocl":
@@ -85,6 +85,8 @@ class OnPocl(Case):
 
 
 class OnOtherDrivers(Case):
+    """A twin that is `hanging` does so with no layer, though it is legal."""
+
     def test_pocl7(self):
         self.check_all("pocl7")
 
@@ -92,7 +94,17 @@ class OnOtherDrivers(Case):
         self.check_all("intel")
 
     def test_rusticl(self):
-        self.check_all("rusticl")
+        # It gives times on any queue.
+        self.check_all("rusticl", unnamed=["QueueHasNoTimes"], hanging=["WaitFlushesItsOwn"])
+
+    def test_oclgrind(self):
+        ended_by_a_flush = ["TwoQueues", "AcrossABlockingWrite", "AcrossAQueuesRelease",
+                            "UploadOnAnotherQueue", "ThroughAThirdQueue", "HostMemory",
+                            "UnmapIsAWrite", "OrderByPoll", "OrderByJoin"]
+        not_refused = ["LocalWithAValue", "TwoContexts", "QueueHasNoTimes", "WaitListIsNull"]
+        self.check_all("oclgrind", unnamed=ended_by_a_flush + not_refused,
+                       hanging=["OrderByCallback", "JudgedWhenTheGateOpens",
+                                "CallbackBehindItsOwnGate"])
 
 
 class Settings(Case):

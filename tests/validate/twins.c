@@ -28,7 +28,8 @@ static pthread_t Start(void* (*work)(void*), void* data) {
 
 static void CL_CALLBACK Open(cl_event event, cl_int now, void* gate) {
   (void)event;
-  if (now == CL_COMPLETE) OK(clSetUserEventStatus(gate, CL_COMPLETE));
+  // After a deadlock it has been failed, which PoCL 7 does not pass on.
+  if (now == CL_COMPLETE) clSetUserEventStatus(gate, CL_COMPLETE);
 }
 
 // unordered-access: argument 0 (in) of kernel "twice" reads byte 0 of buffer
@@ -37,6 +38,25 @@ static void TwoQueues(void) {
   cl_event stored = Flushed(Store(one, data, NULL));           // @other
   Launch(two, Kernel("twice", data, result), Needed(stored));  // @fault
   Read(two, result, NULL);
+}
+
+// unordered-access: reads byte 0
+static void AcrossABlockingWrite(void) {
+  cl_mem data = Buffer();
+  cl_event stored = Flushed(Store(one, data, NULL));  // @other
+  OK(clEnqueueWriteBuffer(two, Buffer(), CL_TRUE, 0, 4, more, 0, NULL, NULL));
+  Read(two, data, Needed(stored));  // @fault
+}
+
+// unordered-access: reads byte 0
+static void AcrossAQueuesRelease(void) {
+  cl_mem data = Buffer();
+  cl_event stored = Flushed(Store(one, data, NULL));  // @other
+  cl_command_queue third = Queue(0);
+  cl_event sent = Write(third, Buffer(), 0, 4, NULL);
+  OK(clReleaseCommandQueue(third));
+  Read(two, data, Needed(stored));  // @fault
+  OK(clWaitForEvents(1, &sent));
 }
 
 // unordered-access: which clEnqueueWriteBuffer on another queue writes
@@ -718,6 +738,8 @@ static const struct {
   void (*run)(void);
 } kCases[] = {
     CASE(TwoQueues),
+    CASE(AcrossABlockingWrite),
+    CASE(AcrossAQueuesRelease),
     CASE(UploadOnAnotherQueue),
     CASE(MarkerIsNoBarrier),
     CASE(BarrierWithAList),

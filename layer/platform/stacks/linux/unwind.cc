@@ -11,6 +11,7 @@
 
 #include "layer/platform/os/linux/fork_guard.h"
 #include "layer/platform/os/modules.h"
+#include "layer/platform/stacks/return_slots.h"
 
 namespace clguard::platform {
 namespace {
@@ -54,7 +55,39 @@ const Address* PlaceOfReturn([[maybe_unused]] _Unwind_Context* frame) {
   return nullptr;
 }
 
+// Gives `visit` each return address and its place, from the caller's frame
+// outwards, until it returns false. Abseil's walker needs frame pointers, which
+// most programs do not keep.
+template <class Visit>
+[[gnu::always_inline]] inline void Unwind(Visit visit) {
+  const ForkGuard guard;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* data) {
+        const Address address = _Unwind_GetIP(frame);
+        return address != 0 && (*static_cast<Visit*>(data))(
+                                   address, PlaceOfReturn(frame))
+                   ? _URC_NO_REASON
+                   : _URC_END_OF_STACK;
+      },
+      &visit);
+}
+
 }  // namespace
+
+void ReturnSlotsAbove(const Address* slot, std::span<const Address*> slots) {
+  bool has_arrived = false;
+  Unwind([&](Address address, const Address* place) {
+    if (!has_arrived) {
+      has_arrived = place == slot;
+      return place <= slot;
+    }
+    // A signal's frame, or a change of stacks, has it elsewhere.
+    if (place <= slot || *place != address) return false;
+    slot = slots.front() = place;
+    slots = slots.subspan(1);
+    return !slots.empty();
+  });
+}
 
 [[gnu::noinline]] std::size_t CaptureStack(std::span<Address> frames) {
   const auto here = reinterpret_cast<Address>(__builtin_frame_address(0));
@@ -75,36 +108,25 @@ const Address* PlaceOfReturn([[maybe_unused]] _Unwind_Context* frame) {
     if (count != 0) return count;
   }
 
-  // Abseil's walker needs frame pointers, which most programs do not keep.
-  struct Walk {
-    Unwound stack;
-    bool has_begun;
-  } walk{{wanted, 0, {}, {}}, false};
-  {
-    const ForkGuard guard;
-    _Unwind_Backtrace(
-        [](_Unwind_Context* frame, void* data) {
-          auto& [stack, has_begun] = *static_cast<Walk*>(data);
-          // The first is this function's own.
-          if (!std::exchange(has_begun, true)) return _URC_NO_REASON;
-          const Address address = _Unwind_GetIP(frame);
-          if (stack.count == stack.wanted || address == 0)
-            return _URC_END_OF_STACK;
-          stack.returns[stack.count] = address;
-          stack.places[stack.count++] = PlaceOfReturn(frame);
-          return _URC_NO_REASON;
-        },
-        &walk);
-  }
+  Unwound stack{wanted, 0, {}, {}};
+  bool has_begun = false;
+  Unwind([&](Address address, const Address* place) {
+    // The first is this function's own.
+    if (!std::exchange(has_begun, true)) return true;
+    if (stack.count == wanted) return false;
+    stack.returns[stack.count] = address;
+    stack.places[stack.count++] = place;
+    return true;
+  });
   static constinit std::atomic<std::size_t> turn = 0;
   if (UnwoundSlot& slot = slot_at(turn++ % kWays);
-      walk.stack.IsStillSo() && !slot.is_taken.exchange(true)) {
-    slot.stack = walk.stack;
+      stack.IsStillSo() && !slot.is_taken.exchange(true)) {
+    slot.stack = stack;
     slot.frame = here;
     slot.is_taken.store(false, std::memory_order_release);
   }
-  std::copy_n(walk.stack.returns.begin(), walk.stack.count, frames.begin());
-  return walk.stack.count;
+  std::copy_n(stack.returns.begin(), stack.count, frames.begin());
+  return stack.count;
 }
 
 }  // namespace clguard::platform
