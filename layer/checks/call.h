@@ -46,7 +46,7 @@ inline bool Wants(FindingKind kind) {
 bool IsJudging();
 
 enum class Certainty : std::uint8_t {
-  kPerhapsHandled,  // A notice.
+  kPerhapsHandled,  // A notice, in every mode.
   kPossible,        // A notice, but in strict mode a finding.
   kCertain,
 };

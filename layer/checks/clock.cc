@@ -33,8 +33,9 @@ Clock Clock::Builder::Build(Point::LaneId without) {
     return each.serial <= horizon_;
   };
   if (stretches_.size() > most) {
-    stretches_.erase(std::ranges::remove_if(stretches_, is_past).begin(),
-                     stretches_.end());
+    stretches_.erase(
+        std::remove_if(stretches_.begin(), stretches_.end(), is_past),
+        stretches_.end());
   }
   std::ranges::sort(stretches_, {}, &Stretch::first);
   std::vector<Stretch> merged;

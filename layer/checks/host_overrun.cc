@@ -25,12 +25,13 @@ void CheckHostRange(Call& call, const Region& region, const char* role) {
     block = platform::BlockThatEndsIn(region.start, region.end());
   }
   if (!block || region.end() <= block->start + block->size) return;
-  // A block that was freed unheard may have come back a little larger.
+  // A block may have grown unheard, which no program could settle.
   const bool is_certain =
       region.end() > block->start + block->room || !platform::UnwatchedFreer();
   Faults faults = {
       {.kind = FindingKind::kHostOverrun,
-       .certainty = is_certain ? Certainty::kCertain : Certainty::kPossible,
+       .certainty =
+           is_certain ? Certainty::kCertain : Certainty::kPerhapsHandled,
        .call = call.name,
        .stack = call.stack(),
        .what = absl::StrFormat(

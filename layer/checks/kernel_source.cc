@@ -28,11 +28,20 @@ bool HasAny(Tokens tokens, std::initializer_list<Token> choices) {
                              [&](Token each) { return IsAny(each, choices); });
 }
 
-// False of a type that may not hold a global id.
-bool IsWide(Token type) {
-  return !IsAny(type,
-                {"char", "uchar", "short", "ushort", "half", "float", "bool"});
+// Whether these words are known to name an integer type of 32 bits or more.
+bool IsWideInteger(Tokens type) {
+  return !type.empty() && std::ranges::all_of(type, [](Token word) {
+    return IsAny(word, {"int", "uint", "long", "ulong", "size_t", "unsigned",
+                        "signed", "const", "private", "__private"});
+  });
 }
+
+// A macro from the build's options or another file is taken to be in capitals.
+bool MayBeMacro(Token token) {
+  return absl::ascii_isupper(static_cast<unsigned char>(token.front()));
+}
+
+bool IsDirective(Token token) { return token.front() == '#'; }
 
 bool Assigns(Token token) {
   return IsAny(token, {"++", "--"}) ||
@@ -48,9 +57,8 @@ std::size_t UpToUnescaped(std::string_view text, char end) {
   return at + 1;
 }
 
-// A directive other than a pragma becomes "#". `macros` gets the names of
-// those that may take arguments.
-std::vector<Token> Tokenize(std::string_view text, std::set<Token>& macros) {
+// A directive is one token.
+std::vector<Token> Tokenize(std::string_view text) {
   std::vector<Token> tokens;
   const auto skip = [&](std::size_t count) {
     text.remove_prefix(std::min(count, text.size()));
@@ -63,13 +71,8 @@ std::vector<Token> Tokenize(std::string_view text, std::set<Token>& macros) {
     } else if (text.starts_with("/*")) {
       skip(std::min(text.find("*/", 2), text.size()) + 2);
     } else if (text.starts_with("//") || c == '#') {
-      if (c == '#' && !text.starts_with("#pragma")) tokens.emplace_back("#");
       const Token line = text.substr(0, UpToUnescaped(text, '\n'));
-      if (const std::size_t end = line.find('(');
-          c == '#' && end != line.npos) {
-        const std::size_t start = line.find_last_of(" \t", end) + 1;
-        macros.insert(line.substr(start, end - start));
-      }
+      if (c == '#' && !line.starts_with("#pragma")) tokens.push_back(line);
       skip(line.size());
     } else {
       if (c == '"' || c == '\'') {
@@ -88,6 +91,42 @@ std::vector<Token> Tokenize(std::string_view text, std::set<Token>& macros) {
   }
   return tokens;
 }
+
+// Those after the '#', or none if it is no directive.
+std::vector<Token> WordsOf(Token token) {
+  return Tokenize(IsDirective(token) ? token.substr(1) : Token());
+}
+
+// Those that the source defines.
+struct Macros {
+  explicit Macros(Tokens source) {
+    std::multimap<Token, Token> users;
+    std::vector<Token> found;
+    for (const Token token : source) {
+      const auto words = WordsOf(token);
+      if (words.size() < 2 || words[0] != "define") continue;
+      all.insert(words[1]);
+      for (const Token word : Tokens(words).subspan(2)) {
+        users.emplace(word, words[1]);
+        if (Assigns(word) || IsDirective(word) ||
+            IsAny(word, {";", "{", "}", "if", "for", "while", "return"})) {
+          found.push_back(words[1]);
+        }
+      }
+    }
+    while (!found.empty()) {
+      const Token name = found.back();
+      found.pop_back();
+      if (!acting.insert(name).second) continue;
+      for (auto [at, end] = users.equal_range(name); at != end; ++at) {
+        found.push_back(at->second);
+      }
+    }
+  }
+
+  std::set<Token> all;
+  std::set<Token> acting;  // They may jump, or change a variable.
+};
 
 // Takes tokens up to the first `end` outside brackets, and drops that one.
 Tokens TakeUpTo(Tokens& tokens, Token end) {
@@ -108,19 +147,36 @@ bool Accept(Tokens& tokens, Token first) {
   return true;
 }
 
+// The tokens before `first` and at `end`, past any parentheses around those.
+std::pair<Token, Token> Around(Tokens tokens, std::size_t first,
+                               std::size_t end) {
+  while (first > 0 && end < tokens.size() && tokens[first - 1] == "(" &&
+         tokens[end] == ")" && end - first < 64) {
+    --first;
+    ++end;
+  }
+  return {first > 0 ? tokens[first - 1] : ";",
+          end < tokens.size() ? tokens[end] : ";"};
+}
+
 // Walks a body, as far as every launch is sure to get.
 class Walker {
  public:
-  Walker(std::vector<Usage>& usages, Tokens body, const std::set<Token>& macros)
-      : usages_(usages), body_(body), macros_(macros) {
+  // `counts` names the parameters that are integers.
+  Walker(std::vector<Usage>& usages, std::set<Token> counts, Tokens body,
+         const Macros& macros)
+      : usages_(usages),
+        counts_(std::move(counts)),
+        body_(body),
+        macros_(macros) {
     for (std::size_t i = 0; i < usages.size(); ++i) index_[usages[i].name] = i;
     for (std::size_t i = 0; i < body.size(); ++i) {
       const Token before = i > 0 ? body[i - 1] : ";";
-      const Token after = i + 1 < body.size() ? body[i + 1] : ";";
-      firsts_.emplace(body[i], &body[i]);
+      const auto [left, right] = Around(body, i, i + 1);
+      if (!IsAny(before, {".", "->"})) firsts_.emplace(body[i], &body[i]);
       if ((IsWord(before) && !IsAny(before, {"else", "return", "do"})) ||
-          (Assigns(after) && !(before == "*" && IsStart(body, i - 1))) ||
-          (IsAny(before, {"++", "--", "&"}) && after != "[")) {
+          (Assigns(right) && !(before == "*" && IsStart(body, i - 1))) ||
+          (IsAny(left, {"++", "--", "&"}) && right != "[")) {
         ++changes_[body[i]];
       }
       if (before == ")" && i >= 2 && body[i - 2] == "*") NoteCast(i);
@@ -130,7 +186,11 @@ class Walker {
   void Walk() {
     Reach reach;
     // The preprocessor may leave out any part.
-    if (!HasAny(body_, {"#"})) Block(body_, reach);
+    if (std::ranges::any_of(body_, IsDirective)) return;
+    const auto is_acting = [&](Token each) {
+      return macros_.acting.contains(each);
+    };
+    Block({body_.begin(), std::ranges::find_if(body_, is_acting)}, reach);
   }
 
  private:
@@ -172,7 +232,7 @@ class Walker {
   // The dimension, if this is a global id.
   std::optional<Token> IdIn(Tokens value) const {
     if (value.size() > 3 && value[0] == "(" && value[2] == ")" &&
-        IsWide(value[1])) {
+        IsWideInteger(value.subspan(1, 1))) {
       value = value.subspan(3);  // A cast.
     }
     if (value.size() == 4 && value[0] == "get_global_id") return value[2];
@@ -188,7 +248,7 @@ class Walker {
       if (factor.size() != 1) return false;
       if (factor[0].front() >= '1' && factor[0].front() <= '9') continue;
       const auto parameter = index_.find(factor[0]);
-      if (parameter == index_.end() || !IsFixed(factor[0], 0)) return false;
+      if (!counts_.contains(factor[0]) || !IsFixed(factor[0], 0)) return false;
       reach.if_positive.push_back(parameter->second);
     }
     return true;
@@ -264,12 +324,20 @@ class Walker {
   }
 
   // A macro in a statement's place could return.
-  static bool MayJump(Tokens tokens) {
+  bool MayJump(Tokens tokens) const {
     if (HasAny(tokens, {"return", "goto", "break", "continue", "switch", "do",
                         "if", "{"})) {
       return true;
     }
     const Token first = tokens[0];
+    // Unless it is the type of a new variable.
+    if (MayBeMacro(first) && tokens.size() > 1 &&
+        (IsWord(tokens[1]) || IsAny(tokens[1], {"*", "++", "--"}))) {
+      const auto name = firsts_.find(tokens[1]);
+      return name == firsts_.end() || name->second != &tokens[1] ||
+             !IsWord(tokens[1]) || index_.contains(tokens[1]) ||
+             (tokens.size() > 2 && !IsAny(tokens[2], {"=", ",", "["}));
+    }
     return IsWord(first) && (tokens.size() == 1 || tokens[1] == "(") &&
            std::ranges::none_of(
                std::initializer_list<Token>{"barrier", "work_group_barrier",
@@ -281,35 +349,65 @@ class Walker {
   void Expression(Tokens tokens, const Reach& reach) {
     if (tokens.empty() || (stopped_ = MayJump(tokens)) || !reach.is_sure)
       return;
-    if (Tokens value = tokens; HasAny(tokens, {"get_global_id"}) &&
-                               std::ranges::all_of(tokens, IsWide)) {
-      while (!value.empty()) {
-        Tokens part = TakeUpTo(value, ",");
-        const Tokens target = TakeUpTo(part, "=");
-        const auto id = IdIn(part);
-        if (id && target.size() > (tokens.data() == target.data() ? 1U : 0U) &&
-            IsFixed(target.back(), 1)) {
-          ids_[target.back()] = *id;
-        }
-      }
+    NoteIds(tokens);
+    while (!tokens.empty() && Operands(TakeUpTo(tokens, ","), reach)) {
     }
-    for (std::size_t at = 0;
-         at < tokens.size() && !IsAny(tokens[at], {"?", "&&", "||", "sizeof"});
-         ++at) {
-      // A macro may drop its arguments. One from the options is in capitals.
-      if (at + 1 < tokens.size() && tokens[at + 1] == "(" &&
-          (macros_.contains(tokens[at]) ||
-           absl::ascii_isupper(
-               static_cast<unsigned char>(tokens[at].front())))) {
+  }
+
+  // Of a declaration.
+  void NoteIds(Tokens rest) {
+    for (bool is_first = true; !rest.empty(); is_first = false) {
+      Tokens value = TakeUpTo(rest, ",");
+      const Tokens target = TakeUpTo(value, "=");
+      if (target.empty() ||
+          (is_first && !IsWideInteger(target.first(target.size() - 1)))) {
         return;
       }
-      const auto found = index_.find(tokens[at]);
-      if (found != index_.end() && IsFixed(tokens[at], 0) &&
+      const auto id = IdIn(value);
+      if (id && IsFixed(target.back(), 1)) ids_[target.back()] = *id;
+    }
+  }
+
+  // Returns whether what follows is sure to be evaluated.
+  bool Operands(Tokens tokens, const Reach& reach) {
+    for (std::size_t at = 0; at < tokens.size(); ++at) {
+      const Token token = tokens[at];
+      // A macro may drop its arguments.
+      if (IsAny(token, {"?", "&&", "||", "sizeof"}) ||
+          (at + 1 < tokens.size() && tokens[at + 1] == "(" &&
+           (macros_.all.contains(token) || MayBeMacro(token)))) {
+        return false;
+      }
+      const auto found = index_.find(token);
+      if (found != index_.end() && IsFixed(token, 0) &&
           (at == 0 || !IsAny(tokens[at - 1], {".", "->"}))) {
+        usages_[found->second].is_loaded_first |= LoadsFirst(tokens, at);
         Mention(usages_[found->second], tokens.first(at),
                 tokens.subspan(at + 1), reach);
       }
     }
+    return true;
+  }
+
+  // Whether the name at `at` gives an element's value, before the kernel can
+  // have stored one. A member may be an array, which gives only its address.
+  bool LoadsFirst(Tokens tokens, std::size_t at) const {
+    const Token* const first = firsts_.at(tokens[at]);
+    const auto end_of_element = [&](std::size_t name) {
+      Tokens rest = tokens.subspan(name + 1);
+      if (!Accept(rest, "[")) return name;
+      TakeUpTo(rest, "]");
+      return tokens.size() - rest.size();
+    };
+    const std::size_t end = end_of_element(at);
+    const auto [left, right] = Around(tokens, at, end);
+    // A statement's target is stored last.
+    const bool is_first = first == &tokens[at] ||
+                          (first == tokens.data() &&
+                           !HasAny(tokens.subspan(1, at - 1), {*first}) &&
+                           Around(tokens, 0, end_of_element(0)).second == "=");
+    return is_first && end != at && left != "&" &&
+           !IsAny(right, {"=", ".", "->", "["});
   }
 
   void Mention(Usage& usage, Tokens before, Tokens after, const Reach& reach) {
@@ -330,13 +428,6 @@ class Walker {
             : is_indexed && before.size() == 1 && IsAny(last, {"++", "--"});
     const bool by_id = is_indexed && !is_part && last != "&" &&
                        reach.is_each_item && IdIn(index) == "0";
-    const Token* const self = before.data() + before.size();
-    if (is_indexed && last != "&" && firsts_.at(*self) == self) {
-      usage.is_loaded_first =
-          !stores ||
-          !HasAny(after.first(std::min<std::size_t>(after.size(), 1)), {"="}) ||
-          HasAny(after, {*self});
-    }
     // Keeps the mention that says the most.
     if (std::tuple(stores, by_id, true) <=
         std::tuple(usage.is_stored_to, usage.by_global_id, usage.is_used)) {
@@ -353,8 +444,9 @@ class Walker {
   }
 
   std::vector<Usage>& usages_;
+  const std::set<Token> counts_;
   const Tokens body_;
-  const std::set<Token>& macros_;
+  const Macros& macros_;
   std::map<Token, std::size_t> index_;
   std::map<Token, int> changes_;  // And declarations.
   std::map<Token, const Token*> firsts_;
@@ -363,29 +455,37 @@ class Walker {
 };
 
 std::vector<Usage> UsagesOf(Tokens parameters, Tokens body,
-                            const std::set<Token>& macros) {
+                            const Macros& macros) {
   std::vector<Usage> usages;
-  if (HasAny(parameters, {"#"})) return usages;
+  std::set<Token> counts;
+  if (std::ranges::any_of(parameters, IsDirective)) return usages;
   while (!parameters.empty()) {
     Tokens declaration = TakeUpTo(parameters, ",");
     if (declaration.empty() || !IsWord(declaration.back())) return {};
     usages.push_back({std::string(declaration.back())});
+    if (IsWideInteger(declaration.first(declaration.size() - 1))) {
+      counts.insert(declaration.back());
+    }
     const Tokens pointee = TakeUpTo(declaration, "*");
     usages.back().is_const =
         !declaration.empty() &&
         HasAny(pointee, {"const", "constant", "__constant"});
   }
-  Walker(usages, body, macros).Walk();
+  Walker(usages, std::move(counts), body, macros).Walk();
   return usages;
 }
 
 }  // namespace
 
 Usages UsagesIn(std::string_view source) {
-  std::set<Token> macros;
-  const std::vector<Token> all = Tokenize(source, macros);
+  const std::vector<Token> all = Tokenize(source);
+  const Macros macros(all);
   Usages usages;
+  int conditions = 0;
   for (Tokens rest = all; rest.size() > 2;) {
+    if (const auto words = WordsOf(rest[0]); !words.empty()) {
+      conditions += int{words[0].starts_with("if")} - int{words[0] == "endif"};
+    }
     const Token name = rest[1];
     const bool is_function = rest[0] == "void" && rest[2] == "(";
     rest = rest.subspan(is_function ? 3 : 1);
@@ -393,10 +493,11 @@ Usages UsagesIn(std::string_view source) {
     const Tokens parameters = TakeUpTo(rest, ")");
     if (Accept(rest, ";")) continue;
     const Tokens body = Accept(rest, "{") ? TakeUpTo(rest, "}") : Tokens();
-    // Of two, the preprocessor chooses.
+    // The preprocessor may choose another, which a macro may even make.
     const auto [entry, is_first] = usages.try_emplace(std::string(name));
-    entry->second =
-        is_first ? UsagesOf(parameters, body, macros) : std::vector<Usage>();
+    entry->second = is_first && conditions == 0
+                        ? UsagesOf(parameters, body, macros)
+                        : std::vector<Usage>();
   }
   return usages;
 }

@@ -17,8 +17,12 @@ std::size_t ZoneFor(std::size_t size) {
 
 // This needs no lock, so it also holds during exit and after a fork.
 void HidePadding(cl_mem mem, void* answer) {
-  const objects::Record* const record =
+  const objects::Record* record =
       IsJudging() ? objects::Find(mem) : objects::Peek(mem);
+  // Oclgrind gives an image the size of its buffer.
+  if (record != nullptr && record->type() == objects::Type::kImage) {
+    record = record->parent();
+  }
   if (record == nullptr || record->type() != objects::Type::kBuffer) return;
   const auto asked = static_cast<std::size_t>(record->extra().size());
   const std::size_t padded = asked + ZoneFor(asked);

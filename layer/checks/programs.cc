@@ -4,7 +4,6 @@
 #include <map>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "layer/checks/causes.h"
 #include "layer/checks/kernels.h"
@@ -69,10 +68,11 @@ std::size_t SizeOfType(std::string_view type) {
       {"float", 4}, {"long", 8},  {"double", 8}};
   for (const auto& [name, size] : kScalars) {
     if (!type.starts_with(name)) continue;
-    std::size_t count = 1;
-    if (type == name ||
-        absl::SimpleAtoi(std::string(type.substr(name.size())), &count)) {
-      return size * (count == 3 ? 4 : count);
+    // Any other ending is a typedef's, as in uint32.
+    constexpr std::pair<std::string_view, std::size_t> kWidths[] = {
+        {"", 1}, {"2", 2}, {"3", 4}, {"4", 4}, {"8", 8}, {"16", 16}};
+    for (const auto& [ending, count] : kWidths) {
+      if (type.substr(name.size()) == ending) return size * count;
     }
   }
   return 0;

@@ -13,9 +13,13 @@ namespace {
 // global id, bounded. Then the parameters that must be above 0.
 std::string SureOf(const std::string& body, const char* type = "int") {
   const std::vector<Usage> usages =
-      UsagesIn(std::string("#define pick(x, y) x\nkernel void k(global ") +
+      UsagesIn(std::string(
+                   "#define pick(x, y) x\n#define leave if (i >= n) return;\n"
+                   "#define guard leave\n#define next (i++)\n#define ONE "
+                   "1\nkernel void k(global ") +
                type +
-               "* a, global int* b, int n) { int i = get_global_id(0); " +
+               "* a, global int* b, int n, float f, short s) { int i = "
+               "get_global_id(0); " +
                body + "}")
           .at("k");
   const Usage& a = usages.at(0);
@@ -38,6 +42,8 @@ TEST(KernelSource, FindsPlainUses) {
   EXPECT_EQ(SureOf("/* a[0] = 1; */ b[i] = a[i]; // a[1]++\r\n", "const int"),
             "culg");
   EXPECT_EQ(SureOf("a[i] += 1;"), "uslg");
+  EXPECT_EQ(SureOf("a[i] = a[i] + ONE;"), "uslg");
+  EXPECT_EQ(SureOf("REAL x = 1; b[i] = x, a[i] = x;"), "usg");
   EXPECT_EQ(SureOf("a[2 * i] = 1;"), "us");
   EXPECT_EQ(SureOf("if (i >= n) return; a[i] = 1;"), "usgb2");
   EXPECT_EQ(SureOf("if (i < n) { a[i] = 1; }"), "usgb2");
@@ -45,20 +51,52 @@ TEST(KernelSource, FindsPlainUses) {
 }
 
 TEST(KernelSource, IsSureOfNothingThatMayNotHappen) {
-  for (const char* body :
-       {"if (n) a[i] = 1;", "if (i < n) return; a[i] = 1;",
-        "CHECK(i); a[i] = 1;", "if (n) { if (i >= n) return; } a[i] = 1;",
-        "if (n) a = b; a[i] = 1;", "b[i] = n ? a[i] : 0;",
-        "b[i] = pick(7, a[i]);", "b[i] = ADD(7, a[i]);",
-        "for (int j = b[0]; j < n; ++j) a[j] = 1;", "while (b[0]--) a[i] = 1;",
-        "\n#if X\na[i] = 1;\n#endif\n", "{ int a[2]; a[0] = 1; }",
-        "switch (n) { case 1: a[i] = 1; }"}) {
+  for (const char* body : {"if (n) a[i] = 1;",
+                           "if (i < n) return; a[i] = 1;",
+                           "CHECK(i); a[i] = 1;",
+                           "if (n) { if (i >= n) return; } a[i] = 1;",
+                           "if (n) a = b; a[i] = 1;",
+                           "b[i] = n ? a[i] : 0;",
+                           "b[i] = pick(7, a[i]);",
+                           "b[i] = ADD(7, a[i]);",
+                           "for (int j = b[0]; j < n; ++j) a[j] = 1;",
+                           "while (b[0]--) a[i] = 1;",
+                           "\n#if X\na[i] = 1;\n#endif\n",
+                           "{ int a[2]; a[0] = 1; }",
+                           "switch (n) { case 1: a[i] = 1; }",
+                           "leave int v = 1; a[i] = v;",
+                           "guard int v = 1; a[i] = v;",
+                           "b[next] = 1; a[i] = 1;",
+                           "CHECK int v = 1; a[i] = v;",
+                           "int v; CHECK v = 1; a[i] = v;",
+                           "if (i >= f) return; a[i] = 1;",
+                           "if (i < s) a[i] = 1;",
+                           "n ? b[i] = 1, a[i] = 1 : 0;"}) {
     EXPECT_EQ(SureOf(body), "") << body;
   }
   EXPECT_EQ(SureOf("i %= 4; a[i] = 1;"), "us");
+  EXPECT_EQ(SureOf("(i) %= 4; a[i] = 1;"), "us");
+  EXPECT_EQ(SureOf("u8 j = get_global_id(0); a[j] = 1;"), "us");
+  EXPECT_EQ(SureOf("int j = (u8)i; a[(u8)i] = 1;"), "us");
   EXPECT_EQ(SureOf("uchar j = get_global_id(0); a[j] = 1;"), "us");
   EXPECT_EQ(SureOf("((global int*)a)[i] = 1;", "const int"), "");
   EXPECT_EQ(SureOf("*(global int*)(a + i) = 1;", "const int"), "");
+}
+
+TEST(KernelSource, TakesNoStoreForALoad) {
+  for (const char* body :
+       {"a[i] = p.a;", "a[i].pos.x = 1;", "a[i].v[0] = 1;", "b[i] = a[i] = 0;",
+        "b[i] = 1, a[i] = 2;", "a[i] = 1, b[i] = a[i];", "(a[i]) = 1;",
+        "b[i] = fill(&(a[i]));", "b[i] = fill(a[i].v);", "a[i][0] = 1;",
+        "a[i] = i == 0 ? 0 : a[i - 1];"}) {
+    EXPECT_EQ(SureOf(body).find('l'), std::string::npos) << body;
+  }
+}
+
+TEST(KernelSource, TrustsNoDefinitionThatMayBeLeftOut) {
+  const std::string kernel = "kernel void k(global int* a) { *a = 1; }\n";
+  EXPECT_TRUE(UsagesIn("# if 0\n" + kernel + "#endif\n")["k"].empty());
+  EXPECT_EQ(UsagesIn("#ifdef X\n#endif\n" + kernel)["k"].size(), 1U);
 }
 
 TEST(KernelSource, TakesAnyPartOfASource) {

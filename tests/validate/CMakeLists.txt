@@ -6,9 +6,11 @@ endif()
 
 find_package(OpenCL REQUIRED)
 
-add_executable(twins twins.c)
-target_link_libraries(twins PRIVATE clguard_options OpenCL::OpenCL)
-target_compile_options(twins PRIVATE -O0 -g)
+foreach(program twins grows_unheard)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE clguard_options OpenCL::OpenCL)
+  target_compile_options(${program} PRIVATE -O0 -g)
+endforeach()
 
 add_python_cases(test_twins OnPocl Settings)
 add_python_cases(test_scripts Quick)

@@ -23,6 +23,8 @@ static const char kSource[] =
     "  if (i >= count) return;\n"
     "  out[i] = in[i];\n"
     "}\n"
+    "typedef uint uint32;\n"
+    "kernel void number(global uint32* out) { out[get_global_id(0)] = 1; }\n"
     "kernel void look(global int* in, global int* out) { out[ID] = in[ID]; }\n"
     "kernel void bump(global int* data) { data[get_global_id(0)] += 1; }\n"
     "kernel void sum(global const int* in, global int* out, int count) {\n"

@@ -129,6 +129,11 @@ class Settings(Case):
         self.assertIn("failed-call",
                       self.run_faulty("ArgumentSetAgain", "--validate", "--mode", "strict"))
 
+    def test_a_block_that_may_have_grown_unheard_fails_no_test(self):
+        done = self.call(CLGUARD, "test", "--", PROGRAM.with_name("grows_unheard"),
+                         **self.real_driver("pocl"))
+        self.assertIn("which has only 4090", done.stderr)
+
     def test_observe_mode_names_a_race(self):
         self.assertIn("unordered-access",
                       self.run_faulty("TwoQueues", "--validate", "--mode", "observe"))

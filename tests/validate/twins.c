@@ -387,6 +387,22 @@ static void OverrunIntoTheParent(void) {
   LaunchOver(one, kernel, faulty ? kItems : kItems / 2, NULL);  // @fault
 }
 
+// buffer-overrun: was written at offset 4096, up to 4099
+static void TypeThatLooksLikeAVector(void) {
+  cl_mem data = Buffer();
+  LaunchOver(one, Kernel("number", data, NULL), kItems + faulty,
+             NULL);  // @fault
+}
+
+// buffer-overrun: at offset 4096
+static void OverrunUnderAnImage(void) {
+  cl_mem data = Buffer(), image = Image(0, NULL, data);
+  size_t size = 0;
+  OK(clGetMemObjectInfo(image, CL_MEM_SIZE, sizeof size, &size, NULL));
+  printf("%zu\n", size);
+  Poke(one, data, kItems - !faulty, NULL);  // @fault
+}
+
 // buffer-overrun: of kernel "poke" has 4096 bytes, and was written at offset
 // 4136
 static void OneOfThreeKernels(void) {
@@ -776,6 +792,8 @@ static const struct {
     CASE(LargeBlockOlderThanTheLayer),
     CASE(RoundedUpRange),
     CASE(OverrunIntoTheParent),
+    CASE(TypeThatLooksLikeAVector),
+    CASE(OverrunUnderAnImage),
     CASE(OneOfThreeKernels),
     CASE(OverrunOutOfOrder),
     CASE(OverrunOfTheLastPart),
