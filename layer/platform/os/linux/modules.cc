@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <climits>
 
 #include "layer/platform/os/linux/elf_image.h"
@@ -17,7 +16,7 @@ namespace {
 
 const std::string& ProgramPath() {
   return MadeOnce([] {
-    std::array<char, PATH_MAX> text{};
+    std::string text(PATH_MAX, '\0');
     const bool read = readlink("/proc/self/exe", text.data(), PATH_MAX - 1) > 0;
     return std::string(read ? text.data() : "the program");
   });

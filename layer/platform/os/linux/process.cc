@@ -160,11 +160,11 @@ void SetVariable(const std::string& name,
 }
 
 std::string AbsolutePath(const std::string& path) {
-  std::array<char, PATH_MAX> folder;
+  std::string folder(PATH_MAX, '\0');
   if (path.starts_with('/') || !getcwd(folder.data(), folder.size())) {
     return path;
   }
-  return absl::StrCat(folder.data(), "/", path);
+  return absl::StrCat(folder.c_str(), "/", path);
 }
 
 std::string PathForLoader(const std::string& path) { return path; }
@@ -204,10 +204,10 @@ std::error_code WriteWholeFile(const std::string& path, std::string_view text) {
 
 std::error_code ReadFile(const std::string& path, std::string& text,
                          std::size_t limit) {
+  std::string chunk(4096, '\0');  // The caller's stack may be small.
   const QuietIo quiet;
   const int file = OpenAtOnce(path, O_RDONLY);
   if (file < 0) return LastError();
-  std::array<char, 4096> chunk;
   ssize_t count = 0;
   while (text.size() <= limit && (count = TEMP_FAILURE_RETRY(read(
                                       file, chunk.data(), chunk.size()))) > 0) {
