@@ -49,8 +49,11 @@ using TypeAt = std::tuple_element_t<kIndex, std::tuple<A...>>;
 template <int kIndex, class... A>
 constexpr auto& At(A&... args) {
   constexpr int kCount = static_cast<int>(sizeof...(A));
-  return std::get<static_cast<std::size_t>(
-      kIndex < 0 ? kCount + kIndex : kIndex)>(std::tie(args...));
+  constexpr auto kAt =
+      static_cast<std::size_t>(kIndex < 0 ? kCount + kIndex : kIndex);
+  // std::tie here would be a fifth of all that the compiler instantiates.
+  const void* const places[] = {&args...};
+  return *static_cast<TypeAt<kAt, A...>*>(const_cast<void*>(places[kAt]));
 }
 
 // The position of the first argument of type T, or -1.
