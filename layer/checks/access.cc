@@ -9,7 +9,7 @@ namespace clguard::checks {
 std::optional<Certainty> Conflict(const Footprint& one,
                                   const Footprint& other) {
   const Effect most = std::max(one.effect, other.effect);
-  if (most == Effect::kReads || !FirstCommon(one.span, other.span)) {
+  if (most == Effect::kReads || !FirstCommon(one.reach(), other.reach())) {
     return std::nullopt;
   }
   return most == Effect::kWrites && one.happens && other.happens &&
@@ -50,8 +50,9 @@ std::string Subject(const Command& command, const Access& access) {
 
 std::string Meeting(const Command& command, const Access& access,
                     const Footprint& other) {
-  const Address byte =
-      FirstCommon(access.span, other.span).value_or(access.span.start);
+  const Address byte = FirstCommon(access.sure, other.sure)
+                           .value_or(FirstCommon(access.reach(), other.reach())
+                                         .value_or(access.span.start));
   return absl::StrFormat("%s %s %s", Subject(command, access), Verb(access),
                          Naming(access, byte));
 }

@@ -23,11 +23,14 @@ enum class Effect : std::uint8_t { kReads, kMayWrite, kWrites };
 // argument, and its source may show a part that it is sure to touch.
 struct Footprint {
   bool operator==(const Footprint&) const = default;
+  // All that it could touch.
+  const Region& reach() const { return is_only_sure ? sure : span; }
 
   Region span;
   Region sure;
   Effect effect = Effect::kReads;
-  bool happens = true;  // Somewhere in the span.
+  bool happens = true;        // Somewhere in the span.
+  bool is_only_sure = false;  // It touches nothing else.
 };
 
 inline Footprint Exactly(const Region& region, Effect effect) {

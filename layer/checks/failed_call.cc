@@ -42,13 +42,23 @@ std::shared_ptr<const Failure> FailedMakerOfNull(const Call& call) {
   if (std::string_view(call.name).starts_with("clRelease")) return nullptr;
   const Guard guard(locks::checks);
   for (const auto& [kind, handle] : call.handles) {
-    const auto& failure = The<Stillborn>()[static_cast<std::size_t>(kind)];
+    auto failure = FailedMakerOf(kind);
     if (handle == nullptr && failure != nullptr) return failure;
   }
   return nullptr;
 }
 
 }  // namespace
+
+std::shared_ptr<const Failure> FailedMakerOf(Kind kind) {
+  return The<Stillborn>()[static_cast<std::size_t>(kind)];
+}
+
+void ForgetFailedMakers() {
+  if (!any_stillborn) return;
+  const Guard guard(locks::checks);
+  The<Stillborn>() = {};
+}
 
 std::shared_ptr<const Failure> Explain(Call& call) {
   if (!Wants(FindingKind::kFailedCall) ||
@@ -103,7 +113,9 @@ Fault Ignored(const Failure& failure, Call& call, std::string_view how,
 void NoteLostWrites(const Command& command,
                     const std::shared_ptr<const Failure>& failure) {
   for (const Access& access : command.accesses) {
-    if (failure && access.view && access.effect != Effect::kReads) {
+    // A program that tunes a kernel tries launches until one is refused.
+    if (failure && access.view && access.effect != Effect::kReads &&
+        (!command.kernel || access.view->memory->writer != command.kernel)) {
       access.view->memory->lost = failure;
     }
   }
@@ -113,6 +125,7 @@ void CheckLostWrites(Call& call, const Command& command) {
   for (const Access& access : command.accesses) {
     if (access.view && access.effect != Effect::kReads) {
       access.view->memory->lost = nullptr;
+      access.view->memory->writer = command.kernel;
     }
   }
   for (const Access& access : command.accesses) {

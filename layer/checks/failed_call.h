@@ -22,6 +22,12 @@ struct Failure {
 // returns it. Null if the call succeeded, or its failure needs no word.
 std::shared_ptr<const Failure> Explain(Call& call);
 
+// Of the last call that was to make such an object, if that failed.
+std::shared_ptr<const Failure> FailedMakerOf(Kind kind)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(locks::checks);
+// A null handle in a new scope is not theirs.
+void ForgetFailedMakers();
+
 // `how` is what the program then did, in `call`.
 Fault Ignored(const Failure& failure, Call& call, std::string_view how,
               Certainty certainty = Certainty::kCertain);

@@ -41,6 +41,13 @@ bool MayBeMacro(Token token) {
   return absl::ascii_isupper(static_cast<unsigned char>(token.front()));
 }
 
+// As opposed to a store or an exchange, which may be the first write.
+bool IsAtomicUpdate(Token function) {
+  return function.starts_with("atom") &&
+         IsAny(function.substr(function.rfind('_') + 1),
+               {"add", "sub", "inc", "dec", "min", "max", "and", "or", "xor"});
+}
+
 bool IsDirective(Token token) { return token.front() == '#'; }
 
 bool Assigns(Token token) {
@@ -100,7 +107,6 @@ std::vector<Token> WordsOf(Token token) {
 // Those that the source defines.
 struct Macros {
   explicit Macros(Tokens source) {
-    std::multimap<Token, Token> users;
     std::vector<Token> found;
     for (const Token token : source) {
       const auto words = WordsOf(token);
@@ -125,7 +131,8 @@ struct Macros {
   }
 
   std::set<Token> all;
-  std::set<Token> acting;  // They may jump, or change a variable.
+  std::multimap<Token, Token> users;  // Of each word.
+  std::set<Token> acting;             // They may jump, or change a variable.
 };
 
 // Takes tokens up to the first `end` outside brackets, and drops that one.
@@ -191,6 +198,8 @@ class Walker {
       return macros_.acting.contains(each);
     };
     Block({body_.begin(), std::ranges::find_if(body_, is_acting)}, reach);
+    for (Usage& usage : usages_) usage.only_by_global_id = usage.by_global_id;
+    for (std::size_t at = 0; at < body_.size(); ++at) NoteStraying(at);
   }
 
  private:
@@ -203,13 +212,43 @@ class Walker {
     int depth = 0;
   };
 
+  // Of any mention but that of a work-item's own element.
+  void NoteStraying(std::size_t at) {
+    if (macros_.all.contains(body_[at])) {
+      for (Usage& usage : usages_) {
+        usage.only_by_global_id &= !macros_.users.contains(usage.name);
+      }
+    }
+    const auto found = index_.find(body_[at]);
+    Tokens rest = body_.subspan(at + 1);
+    if (found != index_.end() && usages_[found->second].only_by_global_id &&
+        ((at > 0 && body_[at - 1] == "&") || !Accept(rest, "[") ||
+         IdIn(TakeUpTo(rest, "]")) != "0")) {
+      usages_[found->second].only_by_global_id = false;
+    }
+  }
+
+  // Of a cast that begins there, as in `x = *(T*)p` or `x = ((T*)p)[i]`.
+  bool OnlyLoads(std::size_t open) const {
+    constexpr std::size_t kLongest = 64;
+    if (open < 2 || IsAny(body_[open - 2], {"&", "++", "--"})) return false;
+    Tokens rest = body_.subspan(open, std::min(kLongest, body_.size() - open));
+    const auto end = std::ranges::find(rest, ";");
+    if (end == rest.end() || std::any_of(rest.begin(), end, Assigns))
+      return false;
+    if (body_[open - 1] != "(") return body_[open - 1] == "*";
+    TakeUpTo(rest, ")");
+    return !IsWord(body_[open - 2]) && Accept(rest, "[");
+  }
+
   // Of the operand that starts there, to a pointer.
   void NoteCast(std::size_t at) {
     constexpr std::size_t kLongest = 32;
     std::size_t open = at - 1;
     while (open > 0 && at - open < kLongest && body_[open] != "(") --open;
     if (HasAny(body_.subspan(open, at - open),
-               {"const", "constant", "__constant"}))
+               {"const", "constant", "__constant"}) ||
+        OnlyLoads(open))
       return;
     Tokens rest = body_.subspan(at, std::min(kLongest, body_.size() - at));
     Accept(rest, "&");
@@ -373,7 +412,7 @@ class Walker {
     for (std::size_t at = 0; at < tokens.size(); ++at) {
       const Token token = tokens[at];
       // A macro may drop its arguments.
-      if (IsAny(token, {"?", "&&", "||", "sizeof"}) ||
+      if (IsAny(token, {"?", "&&", "||", "sizeof", "vec_step"}) ||
           (at + 1 < tokens.size() && tokens[at + 1] == "(" &&
            (macros_.all.contains(token) || MayBeMacro(token)))) {
         return false;
@@ -400,6 +439,11 @@ class Walker {
       return tokens.size() - rest.size();
     };
     const std::size_t end = end_of_element(at);
+    const std::size_t start = at - (at > 0 && tokens[at - 1] == "&");
+    if (start >= 2 && tokens[start - 1] == "(" &&
+        IsAtomicUpdate(tokens[start - 2])) {
+      return first == &tokens[at];
+    }
     const auto [left, right] = Around(tokens, at, end);
     // A statement's target is stored last.
     const bool is_first = first == &tokens[at] ||

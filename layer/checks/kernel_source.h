@@ -26,6 +26,7 @@ struct Usage {
   std::vector<std::size_t> if_positive{};
   // Each work-item does that to the element at its first global id.
   bool by_global_id = false;
+  bool only_by_global_id = false;  // And nothing to any other.
   // That all goes only for ids below a bound, which may be one parameter.
   bool is_bounded = false;
   std::optional<std::size_t> bound = std::nullopt;

@@ -80,7 +80,9 @@ Access AccessOf(const Kernel& kernel, std::size_t index, Items items) {
                             : 1);
     access.happens &= items.first < end && items.starts_at_0;
   }
-  access.reads_first = access.happens && parameter.is_loaded_first;
+  // An element of an unknown type may be an array, which is not loaded.
+  access.reads_first =
+      access.happens && parameter.is_loaded_first && parameter.size != 0;
   if (!access.happens || !parameter.by_global_id || parameter.size == 0) {
     return access;
   }
@@ -90,6 +92,8 @@ Access AccessOf(const Kernel& kernel, std::size_t index, Items items) {
     access.sure = {
         access.span.start + items.first * parameter.size,
         static_cast<std::size_t>(end - items.first) * parameter.size};
+    access.is_only_sure = parameter.only_by_global_id &&
+                          (!parameter.is_bounded || parameter.bound);
   }
   return access;
 }
@@ -107,6 +111,10 @@ void Launch(Call& call, cl_kernel handle, Items items, std::size_t shape,
       const Argument& argument = kernel->arguments[i];
       if (argument.view)
         command.accesses.push_back(AccessOf(*kernel, i, items));
+      if (argument.stillborn && kernel->signature->parameters[i].is_used) {
+        call.faults.push_back(Ignored(*argument.stillborn, call,
+                                      "launched a kernel on the null handle"));
+      }
       if (!argument.refused) continue;
       call.faults.push_back(
           Ignored(*argument.refused, call, "launched that kernel"));
@@ -155,6 +163,8 @@ void SetKernelArg(Call& call, cl_kernel kernel, cl_uint index, std::size_t size,
                     cl_mem mem = nullptr;
                     std::memcpy(&mem, value, size);
                     argument.view = Recall<const View>(mem);
+                    if (mem == nullptr)
+                      argument.stillborn = FailedMakerOf(Kind::kMem);
                     if (argument.view) {
                       argument.view->memory->is_only_staging = false;
                     }

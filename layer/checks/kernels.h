@@ -36,6 +36,8 @@ struct Argument {
   std::uint64_t number = 0;  // Its bits, if it is small.
   std::shared_ptr<const Failure> refused =
       nullptr;  // At the last try to set it.
+  // It is a null buffer, and the last one could not be made.
+  std::shared_ptr<const Failure> stillborn = nullptr;
 };
 
 // Guarded by locks::checks.

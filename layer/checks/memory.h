@@ -27,7 +27,8 @@ struct Memory {
   ByteSet written;
   Mappings mappings;
   std::shared_ptr<RedZone> red_zone;
-  std::shared_ptr<const Failure> lost;  // A command that was to write it.
+  std::shared_ptr<const Failure> lost;      // A command that was to write it.
+  std::shared_ptr<const Signature> writer;  // The last, if that was a kernel.
 };
 
 // What a handle, or a pointer into an allocation, stands for. Never changed.

@@ -25,7 +25,8 @@ std::optional<Fault> FaultIn(const Command& command, const Access& access) {
   const bool is_blank = !memory.written.Meets(access.span);
   const bool only_reads = access.effect == Effect::kReads;
   if (!is_blank)
-    gap = memory.written.FirstGap(only_reads ? access.sure : Region());
+    gap = memory.written.FirstGap(
+        only_reads || access.is_only_sure ? access.sure : Region());
   if (!gap || MayHaveUnseenWriters()) return std::nullopt;
   return Fault{
       .kind = FindingKind::kUninitialisedRead,

@@ -85,8 +85,8 @@ std::optional<History::Race> History::Meet(const Access& access, Point own,
                                               worst->earlier.mark.serial))) {
       worst = {entry, *certainty};
     }
-    if (over ||
-        (access.effect != Effect::kReads && Covers(access.span, entry.span))) {
+    if (over || (access.effect != Effect::kReads &&
+                 Covers(access.reach(), entry.reach()))) {
       redundant.push_back(&entry);
     }
     return false;

@@ -88,8 +88,42 @@ TEST(KernelSource, TakesNoStoreForALoad) {
        {"a[i] = p.a;", "a[i].pos.x = 1;", "a[i].v[0] = 1;", "b[i] = a[i] = 0;",
         "b[i] = 1, a[i] = 2;", "a[i] = 1, b[i] = a[i];", "(a[i]) = 1;",
         "b[i] = fill(&(a[i]));", "b[i] = fill(a[i].v);", "a[i][0] = 1;",
-        "a[i] = i == 0 ? 0 : a[i - 1];"}) {
+        "a[i] = i == 0 ? 0 : a[i - 1];", "b[i] = vec_step(a[0]);"}) {
     EXPECT_EQ(SureOf(body).find('l'), std::string::npos) << body;
+  }
+}
+
+TEST(KernelSource, KnowsThatAnAtomicSumLoads) {
+  EXPECT_EQ(SureOf("atomic_inc(&a[b[i]]);"), "ul");
+  EXPECT_EQ(SureOf("atomic_add(a, 1);"), "ul");
+  EXPECT_EQ(SureOf("atomic_xchg(a, 1);"), "u");
+}
+
+TEST(KernelSource, KeepsConstThroughACastThatOnlyLoads) {
+  for (const char* body :
+       {"b[i] = (*(global int4*)(a + i)).x;", "b[i] = ((global int*)a)[i];"}) {
+    EXPECT_EQ(SureOf(body, "const int"), "c") << body;
+  }
+  for (const char* body :
+       {"b[i] = ((global int*)a)[i]++;", "p = &((global int*)a)[i];",
+        "b[i] = *(global int*)a = 1;", "p = (global int*)a;"}) {
+    EXPECT_EQ(SureOf(body, "const int"), "") << body;
+  }
+}
+
+TEST(KernelSource, TellsWhenAnItemKeepsToItsElement) {
+  const auto keeps = [](const std::string& body) {
+    return UsagesIn(
+               "#define left a[i - 1]\nkernel void k(global int* a) {"
+               "int i = get_global_id(0);" +
+               body + "}")["k"]
+        .at(0)
+        .only_by_global_id;
+  };
+  EXPECT_TRUE(keeps("a[i] = a[get_global_id(0)] + 1;"));
+  for (const char* body :
+       {"a[i] = a[i + 1];", "a[i] = left;", "a[i] = f(&a[i]);", "a[i] = *a;"}) {
+    EXPECT_FALSE(keeps(body)) << body;
   }
 }
 

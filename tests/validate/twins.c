@@ -211,6 +211,16 @@ static void JudgedWhenTheGateOpens(void) {
   Read(two, result, NULL);
 }
 
+// unordered-access: writes byte 2044
+static void ChunksOnTwoQueues(void) {
+  cl_kernel kernel = Kernel("store", Buffer(), NULL);
+  const size_t half = kItems / 2, second = half - faulty;
+  LaunchOver(one, kernel, half, NULL);  // @other
+  // @fault
+  OK(clEnqueueNDRangeKernel(two, kernel, 1, &second, &half, NULL, 0, NULL,
+                            NULL));
+}
+
 // unordered-access notice: declare their arguments const
 static void SharedWithoutConst(void) {
   cl_mem data = Buffer();
@@ -390,8 +400,8 @@ static void OverrunIntoTheParent(void) {
 // buffer-overrun: was written at offset 4096, up to 4099
 static void TypeThatLooksLikeAVector(void) {
   cl_mem data = Buffer();
-  LaunchOver(one, Kernel("number", data, NULL), kItems + faulty,
-             NULL);  // @fault
+  // @fault
+  LaunchOver(one, Kernel("number", data, NULL), kItems + faulty, NULL);
 }
 
 // buffer-overrun: at offset 4096
@@ -575,6 +585,29 @@ static void ResultOfAFailedLaunch(void) {
   cl_mem data = Buffer();
   TryLaunch(Kernel("fours", data, NULL), 8, faulty ? 8 : 4);  // @fault
   Read(one, data, NULL);
+}
+
+// failed-call notice: and yet the program read what that was to write
+static void TunerTriesSizes(void) {
+  cl_mem data = Buffer();
+  cl_kernel kernel = Kernel("fours", data, NULL);
+  if (!faulty) TryLaunch(kernel, 8, 4);
+  TryLaunch(kernel, 8, 8);  // @fault
+  Read(one, data, NULL);
+}
+
+// failed-call: and yet the program launched a kernel on the null handle
+static void LaunchOnNoBuffer(void) {
+  cl_kernel kernel = Kernel("head", Buffer(), NULL);
+  // @fault
+  cl_mem data = clCreateBuffer(context, 0, faulty ? 0 : kBytes, NULL, NULL);
+  OK(clSetKernelArg(kernel, 1, sizeof data, &data));
+  SetNumber(kernel, 2, 1);
+  // The gate spares the driver the null pointer.
+  cl_event gate = Gate();
+  Launch(one, kernel, gate);
+  if (faulty) _exit(0);
+  OK(clSetUserEventStatus(gate, CL_COMPLETE));
 }
 
 // failed-call notice: and yet the program read what that was to write
@@ -771,6 +804,7 @@ static const struct {
     CASE(OrderByCallback),
     CASE(OrderByJoin),
     CASE(JudgedWhenTheGateOpens),
+    CASE(ChunksOnTwoQueues),
     CASE(SharedWithoutConst),
     CASE(SharedWithoutAFlag),
     CASE(KernelsOnSubBuffers),
@@ -816,6 +850,8 @@ static const struct {
     CASE(GroupTooLarge),
     CASE(GroupNotAsRequired),
     CASE(ResultOfAFailedLaunch),
+    CASE(TunerTriesSizes),
+    CASE(LaunchOnNoBuffer),
     CASE(UploadRefused),
     CASE(AnswerDoesNotFit),
     CASE(TwoContexts),

@@ -73,6 +73,10 @@ void Run(const RunOptions& options) {
     command.environment[std::string(kSettingPrefix).append(name)] =
         Anchored(name, value);
   }
+  // A kernel from its cache of binaries does not show what it only reads.
+  if (tree::SettingsOf(command).validate.any()) {
+    command.environment["PYOPENCL_NO_CACHE"] = "1";
+  }
   if (!options.opencl.empty()) {
     UseStandIn(fs::absolute(PathOf(options.opencl)), command.environment);
   }
