@@ -111,11 +111,20 @@ static void thread_hangs(void) {
 }
 
 /* Through a second queue, and more commands than the journal keeps. */
-static void far_hang(void) {
+static void other_queue(void) {
   queue = clCreateCommandQueue(context, device, 0, NULL);
+}
+
+static void far_hang(void) {
+  other_queue();
   clEnqueueMarkerWithWaitList(queue, 1, &gated, NULL);
   for (int i = 0; i < 100; ++i) launch();
   finish();
+}
+
+static void fail_map(void) {
+  clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 65, 0, NULL, NULL,
+                     NULL);
 }
 
 static cl_mem grow(size_t size) {
@@ -291,7 +300,7 @@ int main(int word_count, char** words) {
                STEP(ask_device),   STEP(child),        STEP(idle_child),
                STEP(await_input),  STEP(close_stderr), STEP(enable),
                STEP(journal_on),   STEP(journal_off),  STEP(small_fiber),
-               STEP(full_stack)};
+               STEP(full_stack),   STEP(other_queue),  STEP(fail_map)};
   for (int word = 1; word < word_count; ++word) {
     size_t at = 0;
     while (strcmp(steps[at].name, words[word]) != 0) {

@@ -84,6 +84,16 @@ class Verdicts(Case):
             self.play(steps, SEGV)
             self.assertIn("OpenCL was not involved", self.explain())
 
+    def test_a_crash_in_a_wait_may_be_of_another_queue_or_thread(self):
+        self.play("start launch other_queue bad_read finish", SEGV)
+        verdict = self.explain()
+        self.assertIn(f"On another queue: kernel `relax` ({at('launch')})", verdict)
+        self.assertIn("cannot tell which thread failed", verdict)
+
+    def test_a_crash_after_a_failed_call_does_not_clear_opencl(self):
+        self.play("start fail_map crash", SEGV)
+        self.assertRegex(self.explain(), r"died outside any OpenCL call\.\n.*clEnqueueMapBuffer.*failed")
+
     def test_unfinished_work_leaves_the_question_open(self):
         self.play("start unordered launch launch_and_wait die", KILL)
         verdict = self.explain()

@@ -332,12 +332,14 @@ class Explainer {
     return lines;
   }
 
-  // Of the queue on `lane`, or of all if that is 0. Returns whether any are.
-  bool SayUnfinished(Lines& lines, const char* title, std::uint32_t lane) {
+  // Of the queue on `lane`, or of all if that is 0, unless they have been told.
+  void SayUnfinished(Lines& lines, const char* title, std::uint32_t lane) {
     std::vector<const journal::Command*> commands;
     std::uint64_t forgotten = 0;
     for (const journal::Queue& queue : file_.queues) {
-      if (lane != 0 && queue.lane() != lane) continue;
+      if ((lane != 0 && queue.lane() != lane) ||
+          !lanes_told_.insert(queue.lane()).second)
+        continue;
       std::ranges::copy(Unfinished(queue), std::back_inserter(commands));
       forgotten += Forgotten(queue);
     }
@@ -346,7 +348,11 @@ class Explainer {
       lines.push_back(
           StrCat(&text == texts.data() ? title : "Also", ": ", text));
     }
-    return !texts.empty();
+    if (forgotten != 0) {
+      lines.emplace_back(
+          "The journal has only a queue's newest commands, and the one that "
+          "was running may be older.");
+    }
   }
 
   // Whether a queue has work that the journal has no entry for.
@@ -362,8 +368,7 @@ class Explainer {
   }
 
   // Adds to the last line, which has named the call.
-  void SayWhatItAwaits(Lines& lines, const OpenCall& open,
-                       std::set<std::uint32_t>& lanes_told) {
+  void SayWhatItAwaits(Lines& lines, const OpenCall& open) {
     const std::string name = CallName(open.call.name);
     Lines gates;
     for (const journal::Deed* gate : GatesOf(open))
@@ -374,8 +379,7 @@ class Explainer {
                     ? StrCat(" That ", CommandNoun(name), " is queued behind ")
                     : " That wait cannot end before ",
                 absl::StrJoin(gates, ", and "), ".");
-    } else if (open.call.lane != 0 &&
-               lanes_told.insert(open.call.lane).second) {
+    } else if (open.call.lane != 0) {
       SayUnfinished(lines, "Unfinished there", open.call.lane);
     }
   }
@@ -473,8 +477,7 @@ class Explainer {
   }
 
   // From `first` on.
-  void SayBusyThreads(Lines& lines, std::size_t first,
-                      std::set<std::uint32_t> lanes_told = {}) {
+  void SayBusyThreads(Lines& lines, std::size_t first) {
     for (std::size_t i = first; i < std::min(busy_.size(), kMostInVerdict);
          ++i) {
       const OpenCall& open = OpenCalls(*busy_[i]).back();
@@ -488,8 +491,10 @@ class Explainer {
                  : waits ? " was waiting"
                          : " was",
                  " in ", Whereabouts(*busy_[i]), "."));
-      SayWhatItAwaits(lines, open, lanes_told);
+      SayWhatItAwaits(lines, open);
     }
+    // It may be what those wait for, or what has crashed.
+    if (!lanes_told_.empty()) SayUnfinished(lines, "On another queue", 0);
     if (busy_.size() > kMostInVerdict) {
       lines.push_back(
           StrCat("The evidence has the calls of ",
@@ -559,11 +564,14 @@ class Explainer {
         stage_ == Stage::kExiting ? ", during its exit." : ".",
         is_fault ? StrCat(" The signal was ", request_.signal->name, ".")
                  : ""));
-    std::set<std::uint32_t> lanes_told;
-    SayWhatItAwaits(lines, open, lanes_told);
-    SayBusyThreads(lines, 1, lanes_told);
-    if (open.call.lane == 0 && busy_.size() == 1) {
-      SayUnfinished(lines, "Not known to be done", 0);
+    SayWhatItAwaits(lines, open);
+    SayBusyThreads(lines, 1);
+    if (lanes_told_.empty()) SayUnfinished(lines, "Not known to be done", 0);
+    if (open.activity == Activity::kWait &&
+        !SignalIs(FatalSignal::Kind::kKill)) {
+      lines.emplace_back(
+          "The journal cannot tell which thread failed: one of the program's "
+          "own may have, while that call waited.");
     }
   }
 
@@ -574,10 +582,13 @@ class Explainer {
       return;
     }
     if (!AnyBacklog() && file_.threads_left_out == 0) {
-      lines.push_back(
-          StrCat(Ended(),
-                 " outside OpenCL. OpenCL was not involved: no "
-                 "call was in progress, and no command unfinished."));
+      // The program may have used the null result of a failed call.
+      const journal::Call* const last = LastCall();
+      lines.push_back(StrCat(
+          Ended(), last != nullptr && last->status != CL_SUCCESS
+                       ? " outside any OpenCL call."
+                       : " outside OpenCL. OpenCL was not involved: no "
+                         "call was in progress, and no command unfinished."));
       return SayLastCall(lines);
     }
     lines.push_back(
@@ -674,6 +685,7 @@ class Explainer {
   const Stage stage_;
   Places places_;
   std::vector<const journal::Thread*> busy_;  // The most telling first.
+  std::set<std::uint32_t> lanes_told_;
 };
 
 }  // namespace
