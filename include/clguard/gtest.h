@@ -61,10 +61,10 @@ class Listener : public testing::EmptyTestEventListener {
     test_ = clguard_scope_begin();
   }
   void OnTestEnd(const testing::TestInfo& test) override {
-    // A failed assertion has cut its clean-up short.
-    clguard_scope_end(test_,
-                      test.result()->HasFatalFailure() ? FailUnlessLeak : Fail,
-                      nullptr);
+    // A failed assertion or a skip has cut its clean-up short.
+    const bool is_cut =
+        test.result()->HasFatalFailure() || test.result()->Skipped();
+    clguard_scope_end(test_, is_cut ? FailUnlessLeak : Fail, nullptr);
   }
 
   const std::string why_unguarded_;

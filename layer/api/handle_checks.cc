@@ -87,7 +87,8 @@ cl_int JudgeUse(const char* call, Judgement judgement, Kind kind) {
     case HandleStatus::kUnknown:
       return CL_SUCCESS;
     case HandleStatus::kKept:
-      if (CurrentSettings().mode != Mode::kProtect) {
+      if (CurrentSettings().mode != Mode::kProtect &&
+          !judgement.record->Has(objects::kHandedBack)) {
         blame(
             FindingKind::kUseAfterRelease,
             "was released, and only a child, a command or a callback keeps it",

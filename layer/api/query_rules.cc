@@ -26,7 +26,11 @@ void NoteQueried(const void* handle, Kind kind) {
   if (record->Load().life == objects::Life::kReleased) {
     record->Mark(objects::kKeptByDriver);
   }
-  if (kind == Kind::kQueue) NoteBorrowed(*record);
+  if (kind == Kind::kQueue) {
+    NoteBorrowed(*record);
+  } else if (record->Load().count == 0) {
+    record->Mark(objects::kHandedBack);
+  }
 }
 
 }  // namespace

@@ -454,6 +454,12 @@ void CheckRedZones(Waits waits) {
                              : std::nullopt);
 }
 
+bool AnyRedZoneIsDue() {
+  if (!Wants(FindingKind::kBufferOverrun)) return false;
+  const Guard guard(locks::checks);
+  return !The<Prober>().sent.empty() || !The<Prober>().unprobed.empty();
+}
+
 void ConcludeRedZones(Time::time_point deadline) {
   report::IgnoringOom([&] {
     ProbeLate(SIZE_MAX,

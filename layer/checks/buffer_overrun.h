@@ -38,7 +38,9 @@ void SendProbes(const Probes& probes, cl_event launch);
 // After a wait or a poll: reports on the launches that have ended.
 enum class Waits : bool { kNo, kYes };
 void CheckRedZones(Waits waits);
-// The same after a drain, and for every one of them.
+// Whether a launch is still to be judged.
+bool AnyRedZoneIsDue();
+// After a drain: reports on all of them.
 void ConcludeRedZones(platform::Clock::time_point deadline);
 
 // The checker.

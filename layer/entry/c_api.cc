@@ -9,6 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "clguard/clguard.h"
+#include "layer/checks/buffer_overrun.h"
+#include "layer/checks/failed_call.h"
 #include "layer/entry/recording.h"
 #include "layer/entry/routes.h"
 #include "layer/entry/startup.h"
@@ -219,7 +221,9 @@ std::int64_t CopyReport(char* buffer, size_t size) {
 
 std::int64_t BeginScope() {
   entry::StartIfPending();
-  return IsGuarding() ? objects::BeginScope() : Inactive();
+  if (!IsGuarding()) return Inactive();
+  checks::ForgetFailedMakers();
+  return objects::BeginScope();
 }
 
 bool AnyCallbackIsLeft() {
@@ -233,7 +237,9 @@ std::int64_t EndScope(std::int64_t scope, clguard_finding_callback callback,
                       void* user_data) {
   if (!IsGuarding()) return Inactive();
   // A callback may be about to release them: clFinish does not wait for it.
-  if (AnyCallbackIsLeft() && objects::ScopeHasReferences(scope)) {
+  // And an overrun shows only once its launch has run.
+  if ((AnyCallbackIsLeft() && objects::ScopeHasReferences(scope)) ||
+      checks::AnyRedZoneIsDue()) {
     shutdown::DrainNow();
   }
   const auto findings = objects::EndScope(scope);

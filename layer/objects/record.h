@@ -60,6 +60,8 @@ enum Flag : std::uint16_t {
   // An allocation that the host can use while a kernel does.
   kSharedWithHost = 1 << 13,
   kWasMapped = 1 << 14,
+  // A context that a query of a child returned after its last release.
+  kHandedBack = 1 << 15,
 };
 
 // What only some kinds need. Read it only while the object is Life::kHeld: the

@@ -56,6 +56,55 @@ TEST_F(Judged, BadAssertion) {
   clReleaseMemObject(buffer);
 }
 
+TEST_F(Judged, SkippedBeforeItsRelease) {
+  Make();
+  GTEST_SKIP();
+}
+
+TEST_F(Judged, ExpectsACreationToFail) {
+  EXPECT_EQ(clCreateBuffer(context, 0, 0, nullptr, nullptr), nullptr);
+}
+
+TEST_F(Judged, ExpectsANullHandleToBeRefused) {
+  EXPECT_EQ(clRetainMemObject(nullptr), CL_INVALID_MEM_OBJECT);
+}
+
+// The fake driver's `fill` sets an element for each work-item.
+class SharedQueue : public Judged {
+ protected:
+  static void SetUpTestSuite() {
+    Judged::SetUpTestSuite();
+    queue = MakeQueue();
+    buffer = Make();
+  }
+  static void TearDownTestSuite() {
+    clReleaseMemObject(buffer);
+    clReleaseCommandQueue(queue);
+    Judged::TearDownTestSuite();
+  }
+
+  static inline cl_command_queue queue = nullptr;
+  static inline cl_mem buffer = nullptr;
+};
+
+TEST_F(SharedQueue, BadOverrunWithNoWait) {
+  const char* source = "kernel void fill(global int* out, int value) {}";
+  cl_program program =
+      clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
+  clBuildProgram(program, 0, nullptr, nullptr, nullptr, nullptr);
+  cl_kernel kernel = clCreateKernel(program, "fill", nullptr);
+  const cl_int value = 1;
+  const std::size_t items = 17;
+  clSetKernelArg(kernel, 0, sizeof buffer, &buffer);
+  clSetKernelArg(kernel, 1, sizeof value, &value);
+  clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &items, nullptr, 0, nullptr,
+                         nullptr);
+  clReleaseKernel(kernel);
+  clReleaseProgram(program);
+}
+
+TEST_F(SharedQueue, Waits) { EXPECT_EQ(clFinish(queue), CL_SUCCESS); }
+
 TEST_F(Judged, Kept) {
   const clguard::GTestKeeps keeps;
   Make();

@@ -2,7 +2,9 @@
 
 import unittest
 
+import numpy
 import pyopencl as cl
+import pyopencl.array
 import pytest
 from pyopencl.tools import context_dependent_memoize
 
@@ -25,6 +27,16 @@ def context():
 @pytest.fixture(scope="module", params=[1, 2])
 def shared(context):
     yield make(context)
+
+
+@pytest.fixture(scope="session")
+def queue(context):
+    return cl.CommandQueue(context)
+
+
+@pytest.fixture(scope="module")
+def array(context):
+    return pyopencl.array.empty(cl.CommandQueue(context), 4, numpy.int32)
 
 
 @pytest.fixture
@@ -53,6 +65,19 @@ def test_fixtures(shared, own):
 def test_cycle(context):
     cycle = [make(context)]
     cycle.append(cycle)
+
+
+def test_a_wider_queue_remembers_its_context(queue):
+    assert make(queue.context).size == 64
+
+
+def test_a_wider_array_remembers_its_events(array):
+    array.set(numpy.ones(4, numpy.int32), async_=True)
+    array.queue.finish()
+
+
+def test_a_context_that_only_its_queue_keeps():
+    assert cl.CommandQueue(make_context()).context.devices
 
 
 def test_memoized(context):

@@ -168,6 +168,7 @@ class GoogleTest(Case):
                   "BadRetainOfTheSuitesContext": "1 context retained and never released",
                   "BadMapping": "1 mapping never unmapped",
                   "BadLeakOnAnotherThread": "1 buffer",
+                  "BadOverrunWithNoWait": "buffer-overrun",
                   "BadAssertion": "Expected: false",
                   "BadDoubleReleaseWhileKeeping": "double-release"}
         for prefix in ([], [CLGUARD, "test"]):

@@ -11,8 +11,9 @@ import gc
 import importlib
 import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
+from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from clguard import Finding
 
 KEEPS = "clguard_keeps"
+MOST_VISITS = 10_000  # Of the wider fixtures' objects, for each test.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -34,6 +36,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
     """A conftest.py may choose the driver, so OpenCL must not start before it. But it may also
     start OpenCL, and the loader must then find the layer."""
     layers = os.environ.get("OPENCL_LAYERS", "")
+    if early_config.known_args_namespace.clguard:
+        # A kernel from its cache of binaries does not show what it only reads.
+        os.environ["PYOPENCL_NO_CACHE"] = "1"
     if not early_config.known_args_namespace.clguard or "clguard" in layers:
         yield
         return
@@ -94,6 +99,36 @@ def identities(attributes: dict[str, Any]) -> dict[str, int]:
     return {name: id(value) for name, value in attributes.items()}
 
 
+def remembered_by(values: Iterable[object]) -> dict[int, Any]:
+    """The contexts and events that pyopencl has cached on those values' objects, by identity."""
+    found: dict[int, Any] = {}
+    seen: set[int] = set()
+    due = [(value, False) for value in values]
+    while due and len(seen) < MOST_VISITS:
+        value, is_inside = due.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        kind = type(value)
+        is_pyopencl = str(getattr(kind, "__module__", "")).startswith("pyopencl")
+        if is_inside and is_pyopencl and kind.__name__ in ("Context", "Event", "NannyEvent"):
+            found[id(value)] = value
+        if not issubclass(kind, (type, ModuleType, FunctionType, FrameType)):
+            parts = gc.get_referents(value)[:MOST_VISITS]
+            due += [(part, is_inside or is_pyopencl) for part in parts]
+    return found
+
+
+def excuse(objects: Iterable[Any]) -> None:
+    """A release counts for the newest scope that has a reference, and these retains for none."""
+    import clguard
+
+    scope = clguard.scope_begin()
+    copies = [each.from_int_ptr(each.int_ptr) for each in objects]
+    clguard.scope_end(scope)
+    copies.clear()
+
+
 @dataclass
 class Owner:
     """A test or a wider fixture, with the scopes that it answers for."""
@@ -138,6 +173,8 @@ class Judge:
         self.attributes: dict[str, Any] = {}
         self.wider_attributes: set[str] = set()
         self.fixtures: dict[object, Owner] = {}
+        self.values: dict[object, object] = {}  # Of those fixtures.
+        self.remembered: set[tuple[int, int]] = set()
         self.finished_fixtures: list[tuple[str, Owner]] = []
         # The test's reports, while they are held back. Else only its teardown can fail.
         self.held: list[pytest.TestReport] | None = None
@@ -174,11 +211,22 @@ class Judge:
         fixture.may_keep = (outcome.excinfo is not None
                             or identities(attributes_of(request.node, "obj")) != before)
         self.wider_attributes |= set(attributes_of(request, "instance"))
+        if outcome.excinfo is None:
+            self.values[fixturedef] = value = outcome.get_result()
+            self.remembered |= {(key, each.int_ptr) for key, each in remembered_by([value]).items()}
         self.test.take_over()
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        self.values.pop(fixturedef, None)
         if fixture := self.fixtures.pop(fixturedef, None):
             self.finished_fixtures.append((fixturedef.argname, fixture))
+
+    def excuse_what_fixtures_remember(self) -> None:
+        now = {(key, each.int_ptr): each
+               for key, each in remembered_by(self.values.values()).items()}
+        if new := now.keys() - self.remembered:
+            excuse(now[key] for key in new)
+        self.remembered = set(now)
 
     # Outermost, so that other plugins have seen the test's fixtures.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -195,6 +243,7 @@ class Judge:
             del self.attributes[name]
         self.attributes, self.wider_attributes = {}, set()
         collect_garbage(item)
+        self.excuse_what_fixtures_remember()
         call = next((each for each in self.held or () if each.when == "call"), report)
         fail(call, [finding.message for finding in self.test.end()])
         finished, self.finished_fixtures = self.finished_fixtures, []
