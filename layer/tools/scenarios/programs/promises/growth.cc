@@ -50,6 +50,10 @@ int CyclesPerStretch(const std::function<void(int)>& run) {
 // Half of the smallest block that an allocator gives.
 constexpr std::int64_t kBytesPerCycle = 16;
 
+// Four compilers of six keep 200 to 450 bytes of each build. A program is
+// larger.
+constexpr std::int64_t kBytesPerBuild = 1024;
+
 // `run` does the given number of cycles, and waits for their commands.
 void ExpectSteady(const std::string& cycle, const std::function<void(int)>& run,
                   std::int64_t bytes_per_cycle = kBytesPerCycle) {
@@ -227,6 +231,24 @@ PROMISES("events-leave-nothing-behind") {
   });
 }
 
+// A short list may fit in the command, where a long one is allocated.
+PROMISES("wait-lists-leave-nothing-behind") {
+  WaitList list(70);
+  for (cl_event& event : list) {
+    event = rig.NewUserEvent();
+    CHECK(clSetUserEventStatus(event, CL_COMPLETE));
+  }
+  for (const Kind& kind : Kinds()) {
+    Subject subject(kind);
+    ExpectSteadyCycles(kind.name + " with a long wait list", [&] {
+      subject.Enqueue(rig.queue, list, nullptr);
+      subject.Rewind(rig.queue);
+    });
+  }
+  ExpectSteadyCycles("clWaitForEvents with a long list",
+                     [&] { WaitFor(list); });
+}
+
 PROMISES("builds-leave-nothing-behind") {
   std::vector<unsigned char> binary(
       Ask<std::size_t>(clGetProgramInfo, rig.program, CL_PROGRAM_BINARY_SIZES));
@@ -234,8 +256,6 @@ PROMISES("builds-leave-nothing-behind") {
   unsigned char* bytes = binary.data();
   CHECK(clGetProgramInfo(rig.program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes,
                          nullptr));
-  // Four compilers of six keep 200 to 450 bytes of each. A program is larger.
-  constexpr std::int64_t kBytesPerBuild = 1024;
   // From source, each cycle would take a compiler's time.
   ExpectSteadyCycles(
       "build of a program from its binary",
@@ -249,6 +269,59 @@ PROMISES("builds-leave-nothing-behind") {
         CHECK(clCreateKernelsInProgram(program, 3, kernels.data(), nullptr));
         CHECK(clReleaseProgram(program));
         for (cl_kernel kernel : kernels) CHECK(clReleaseKernel(kernel));
+      },
+      kBytesPerBuild);
+}
+
+// Whether the call is refused is not the subject here: what it gives is
+// released.
+template <typename Handle>
+void Drop(Handle handle, cl_int(CL_API_CALL* release)(Handle)) {
+  if (handle != nullptr) CHECK(release(handle));
+}
+
+// A call that gives up half-way must undo what it has done.
+PROMISES("errors-leave-nothing-behind") {
+  ExpectSteadyCycles("refused buffer", [] {
+    Drop(clCreateBuffer(rig.context, CL_MEM_COPY_HOST_PTR, kBytes, nullptr,
+                        nullptr),
+         clReleaseMemObject);
+  });
+  ExpectSteadyCycles("refused sub-buffer", [] {
+    const cl_buffer_region region = {0, 2 * kBytes};
+    Drop(clCreateSubBuffer(rig.buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, &region,
+                           nullptr),
+         clReleaseMemObject);
+  });
+  if (HasImages()) {
+    ExpectSteadyCycles("refused image", [] {
+      Drop(clCreateImage2D(rig.context, CL_MEM_COPY_HOST_PTR, &kImageFormat, 8,
+                           8, 0, nullptr, nullptr),
+           clReleaseMemObject);
+    });
+  }
+  ExpectSteadyCycles("refused copy", [other = rig.NewBuffer()] {
+    Event event;
+    clEnqueueCopyBuffer(rig.queue, rig.buffer, other, 0, kBytes, kBytes, 0,
+                        nullptr, event.Out());
+  });
+  if (rig.program == nullptr) return;
+  ExpectSteadyCycles("refused kernel", [] {
+    Drop(clCreateKernel(rig.program, "absent", nullptr), clReleaseKernel);
+  });
+  cl_kernel unset = CREATE(clCreateKernel, rig.program, "fill");
+  ExpectSteadyCycles("launch that lacks its arguments", [unset] {
+    Event event;
+    rig.Launch(unset, nullptr, event.Out());
+  });
+  ExpectSteadyCycles(
+      "build that fails",
+      [] {
+        const char* text = "#error It is meant to fail.\n";
+        cl_program program =
+            CREATE(clCreateProgramWithSource, rig.context, 1, &text, nullptr);
+        clBuildProgram(program, 1, &rig.device, "", nullptr, nullptr);
+        CHECK(clReleaseProgram(program));
       },
       kBytesPerBuild);
 }

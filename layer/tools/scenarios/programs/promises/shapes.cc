@@ -3,6 +3,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
+#include <string_view>
+#include <type_traits>
 
 #include "layer/tools/scenarios/programs/promises/store.h"
 
@@ -226,6 +229,87 @@ PROMISES("images-follow-their-pitches") {
   }
 }
 
+bool DeviceHasFormat(const cl_image_format& wanted) {
+  cl_uint count = 0;
+  CHECK(clGetSupportedImageFormats(rig.context, CL_MEM_READ_WRITE,
+                                   CL_MEM_OBJECT_IMAGE2D, 0, nullptr, &count));
+  if (count == 0) return false;
+  std::vector<cl_image_format> formats(count);
+  CHECK(clGetSupportedImageFormats(rig.context, CL_MEM_READ_WRITE,
+                                   CL_MEM_OBJECT_IMAGE2D, count, formats.data(),
+                                   nullptr));
+  return std::ranges::any_of(formats, [&](const cl_image_format& it) {
+    return it.image_channel_order == wanted.image_channel_order &&
+           it.image_channel_data_type == wanted.image_channel_data_type;
+  });
+}
+
+struct ChannelOrder {
+  cl_channel_order order;
+  std::string_view channels;  // As they lie in memory.
+};
+
+// Fills the middle one of three pixels. `Given` is the type of the colour's
+// components, and `Stored` that of the pixel's.
+template <typename Given, typename Stored>
+void ExpectFillsOfType(cl_channel_type type, const char* type_name) {
+  constexpr ChannelOrder kOrders[] = {{CL_R, "R"},       {CL_A, "A"},
+                                      {CL_RG, "RG"},     {CL_RGBA, "RGBA"},
+                                      {CL_BGRA, "BGRA"}, {CL_ARGB, "ARGB"}};
+  constexpr Stored kMost = std::numeric_limits<Stored>::max();
+  std::array<Stored, 4> stored = {1, 50, kMost / 2, kMost / 4 * 3};
+  std::array<Given, 4> colour{};
+  if constexpr (std::is_signed_v<Stored>) stored[1] = -50;
+  for (std::size_t i = 0; i < colour.size(); ++i) {
+    if constexpr (std::is_floating_point_v<Given> &&
+                  std::is_integral_v<Stored>) {
+      // Every rounding that is allowed takes the quarter off again.
+      colour[i] = (static_cast<Given>(stored[i]) + 0.25F) / kMost;
+    } else {
+      colour[i] = Given{stored[i]};
+    }
+  }
+  for (const auto& [order, channels] : kOrders) {
+    const cl_image_format format = {order, type};
+    if (!DeviceHasFormat(format)) continue;
+    const std::string name =
+        "a fill of a CL_" + std::string(channels) + " image of " + type_name;
+    Step(name);
+    std::vector<Stored> expected(3 * channels.size(), 7);
+    cl_mem image = CREATE(clCreateImage2D, rig.context, CL_MEM_COPY_HOST_PTR,
+                          &format, 3, 1, 0, expected.data());
+    for (std::size_t i = 0; i < channels.size(); ++i) {
+      expected[channels.size() + i] =
+          stored[std::string_view("RGBA").find(channels[i])];
+    }
+    const Region middle = {3, {1, 0, 0}, {1, 1, 1}};
+    const Region all = {3, {}, {3, 1, 1}};
+    std::vector<Stored> found(expected.size());
+    CHECK(clEnqueueFillImage(rig.queue, image, colour.data(),
+                             middle.origin.data(), middle.size.data(), 0,
+                             nullptr, nullptr));
+    CHECK(clEnqueueReadImage(rig.queue, image, CL_FALSE, all.origin.data(),
+                             all.size.data(), 0, 0, found.data(), 0, nullptr,
+                             nullptr));
+    CHECK(clFinish(rig.queue));
+    ExpectRight(found == expected, name);
+    CHECK(clReleaseMemObject(image));
+  }
+}
+
+PROMISES("image-fills-follow-the-format") {
+  Needs(HasImages(), "images");
+  ExpectFillsOfType<cl_float, cl_uchar>(CL_UNORM_INT8, "CL_UNORM_INT8");
+  ExpectFillsOfType<cl_float, cl_ushort>(CL_UNORM_INT16, "CL_UNORM_INT16");
+  ExpectFillsOfType<cl_float, cl_float>(CL_FLOAT, "CL_FLOAT");
+  ExpectFillsOfType<cl_int, cl_char>(CL_SIGNED_INT8, "CL_SIGNED_INT8");
+  ExpectFillsOfType<cl_int, cl_short>(CL_SIGNED_INT16, "CL_SIGNED_INT16");
+  ExpectFillsOfType<cl_int, cl_int>(CL_SIGNED_INT32, "CL_SIGNED_INT32");
+  ExpectFillsOfType<cl_uint, cl_uchar>(CL_UNSIGNED_INT8, "CL_UNSIGNED_INT8");
+  ExpectFillsOfType<cl_uint, cl_ushort>(CL_UNSIGNED_INT16, "CL_UNSIGNED_INT16");
+  ExpectFillsOfType<cl_uint, cl_uint>(CL_UNSIGNED_INT32, "CL_UNSIGNED_INT32");
+}
+
 PROMISES("launches-cover-their-range") {
   // Each work-item marks its own byte of a cube.
   const char* text = R"(
@@ -262,6 +346,68 @@ kernel void mark(global uchar* cube) {
           dimensions + 4 * (x % group[0]) + 16 * (x / group[0]));
     }
     ExpectRight(cube.Agrees(), name);
+  }
+}
+
+// One byte changes at a time, since a driver may skip what looks unchanged.
+void ExpectValuesToArriveWhole() {
+  // A loop over an argument would crash the compiler of rusticl 22.3.
+  const char* text = R"(
+typedef struct { uchar16 first, second, third, fourth, fifth; } Block;
+kernel void echo(global uchar* out, uchar a, uchar4 b, uchar16 c, Block d) {
+  out[0] = a;
+  vstore4(b, 0, out + 1);
+  vstore16(c, 0, out + 5);
+  vstore16(d.first, 0, out + 21);
+  vstore16(d.second, 1, out + 21);
+  vstore16(d.third, 2, out + 21);
+  vstore16(d.fourth, 3, out + 21);
+  vstore16(d.fifth, 4, out + 21);
+})";
+  constexpr std::size_t kStarts[] = {0, 1, 5, 21, 101};  // And the last's end.
+  Step("arguments of several sizes");
+  cl_program program =
+      CREATE(clCreateProgramWithSource, rig.context, 1, &text, nullptr);
+  CHECK(clBuildProgram(program, 1, &rig.device, "", nullptr, nullptr));
+  cl_kernel echo = CREATE(clCreateKernel, program, "echo");
+  Mirrored out(kStarts[4]);
+  Bytes values = NewBytes(kStarts[4]);
+  const auto set = [&](cl_uint i) {
+    const Bytes value(values.data() + kStarts[i],
+                      values.data() + kStarts[i + 1]);
+    CHECK(clSetKernelArg(echo, i + 1, value.size(), value.data()));
+  };
+  SetArgument(echo, 0, out.memory);
+  for (cl_uint i = 0; i < 4; ++i) set(i);
+  for (cl_uint i = 0; i < 4; ++i) {
+    for (std::size_t at = kStarts[i]; at < kStarts[i + 1]; ++at) {
+      ++values[at];
+      set(i);
+      CHECK(clEnqueueTask(rig.queue, echo, 0, nullptr, nullptr));
+      out.expected = values;
+      if (!Promise(out.Agrees() || IgnoringResults(),
+                   "a launch had wrong arguments after one byte of " +
+                       std::to_string(kStarts[i + 1] - kStarts[i]) +
+                       " had changed")) {
+        return;
+      }
+    }
+  }
+}
+
+PROMISES("arguments-arrive-whole") {
+  ExpectValuesToArriveWhole();
+  if (!HasSvm()) return;
+  Step("arguments that point into SVM");
+  cl_kernel add = CREATE(clCreateKernel, rig.program, "add_one");
+  for (const std::size_t offset : {1U, 16U, 32U, 47U}) {
+    Grid expected = NewGrid();
+    const Store store(Place::kSvm, expected);
+    CHECK(clSetKernelArgSVMPointer(add, 0, store.pointer + offset));
+    CHECK(rig.Launch(add));
+    std::for_each_n(&expected[offset], kItems, [](cl_int& it) { ++it; });
+    Promise(Same(store.Read(), expected),
+            "an argument that points into SVM lost its offset");
   }
 }
 

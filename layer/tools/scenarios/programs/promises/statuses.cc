@@ -100,6 +100,24 @@ PROMISES("blocking-calls-flush") {
   }
 }
 
+// A driver may batch some kinds of command apart from the others.
+PROMISES("release-flushes-every-command") {
+  for (const Kind& kind : Kinds()) {
+    for (cl_command_queue queue : NewQueueOfEachMode()) {
+      Subject subject(kind);
+      Event event;
+      subject.Enqueue(queue, {}, event.Out());
+      CHECK(clReleaseCommandQueue(queue));
+      // A wait would flush. A flush promises only submission, and on Intel's
+      // CPU driver a released out-of-order queue may get no further without a
+      // wait.
+      Promise(Eventually([&] { return StatusOf(event) != CL_QUEUED; }),
+              "a queue's release did not flush " + kind.name);
+      WaitFor({event});
+    }
+  }
+}
+
 PROMISES("user-event-is-set-once") {
   for (const cl_int status : {CL_COMPLETE, -1234}) {
     const Event event(rig.NewUserEvent());
@@ -251,14 +269,14 @@ struct Chain {
       CHECK(clSetUserEventStatus(chain.end, CL_COMPLETE));
       return;
     }
-    chain.Extend();
+    chain.Extend(nullptr);
+    rig.Flush();
   }
 
-  void Extend() {
+  void Extend(cl_event gate) {
     cl_event event = nullptr;  // Never released: the callback asks it.
-    CHECK(rig.Launch(rig.fill, nullptr, &event));
+    CHECK(rig.Launch(rig.fill, gate, &event));
     CHECK(clSetEventCallback(event, CL_COMPLETE, Link, this));
-    rig.Flush();
   }
 
   cl_event end = rig.NewUserEvent();
@@ -295,8 +313,12 @@ PROMISES("callbacks-may-enqueue") {
   ExpectCallbackMayRelease();
   Step("callbacks that query, enqueue, flush and set a user event");
   auto& chain = Lasting<Chain>();
+  // So the first callback comes from its command's end, and is not a late one.
+  Gate gate;
+  chain.Extend(gate);
+  gate.Open();
+  rig.Flush();
   // A driver may call back only when someone waits.
-  chain.Extend();
   if (!Promise(Eventually([&] {
                  CHECK(clFinish(rig.queue));
                  return StatusOf(chain.end) == CL_COMPLETE;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <numeric>
 
 #include "layer/tools/scenarios/programs/promises/commands.h"
 
@@ -285,6 +286,28 @@ PROMISES("host-data-is-copied-in-time") {
   }
 }
 
+// A driver that copies a write's source during the call sends the old data. The
+// specification does not say whether an earlier command may still change it.
+PROMISES("writes-send-what-reads-brought") {
+  cl_command_queue queue = rig.NewQueue();
+  for (const Kind& kind : Kinds()) {
+    if (!kind.WritesFromHost()) continue;
+    Subject subject(kind);
+    const Store origin(Place::kBuffer, subject.source.Read());
+    std::fill_n(subject.source.pointer, Grid().size(), -1);
+    Gate gate;
+    const WaitList list = {gate};
+    CHECK(clEnqueueReadBuffer(queue, origin.memory, CL_FALSE, 0, sizeof(Grid),
+                              subject.source.pointer, 1, list.data(), nullptr));
+    subject.Enqueue(queue, {}, nullptr);
+    gate.Open();
+    CHECK(clFinish(queue));
+    Promise(
+        subject.HasRightResult(),
+        kind.name + " took its source before an earlier read had filled it");
+  }
+}
+
 // A part of a store, mapped.
 class Mapping {
  public:
@@ -546,6 +569,63 @@ PROMISES("sub-buffer-shares-its-parents-data") {
               "a buffer and its sub-buffers did not see each other's writes");
     }
   }
+}
+
+void ExpectImageToShareData(cl_image_desc shape, const std::string& name) {
+  Step(name);
+  const Triple origin = {};
+  const Triple size = {shape.image_width, shape.image_height, 1};
+  std::vector<cl_int> sent(size[0] * size[1]);
+  std::vector<cl_int> found(sent.size());
+  const std::size_t bytes = sent.size() * sizeof(cl_int);
+  shape.buffer =
+      CREATE(clCreateBuffer, rig.context, CL_MEM_READ_WRITE, bytes, nullptr);
+  cl_mem image = CREATE(clCreateImage, rig.context, CL_MEM_READ_WRITE,
+                        &kImageFormat, &shape, nullptr);
+  // The second round finds a copy that the first has left somewhere.
+  for (int round = 0; round < 2; ++round) {
+    std::iota(sent.begin(), sent.end(), NewGrid().front());
+    CHECK(clEnqueueWriteBuffer(rig.queue, shape.buffer, CL_FALSE, 0, bytes,
+                               sent.data(), 0, nullptr, nullptr));
+    CHECK(clFinish(rig.queue));
+    CHECK(clEnqueueReadImage(rig.queue, image, CL_FALSE, origin.data(),
+                             size.data(), 0, 0, found.data(), 0, nullptr,
+                             nullptr));
+    CHECK(clFinish(rig.queue));
+    Promise(found == sent || IgnoringResults(),
+            name + " did not show what was written to its buffer");
+
+    std::iota(sent.begin(), sent.end(), NewGrid().front());
+    CHECK(clEnqueueWriteImage(rig.queue, image, CL_FALSE, origin.data(),
+                              size.data(), 0, 0, sent.data(), 0, nullptr,
+                              nullptr));
+    CHECK(clFinish(rig.queue));
+    CHECK(clEnqueueReadBuffer(rig.queue, shape.buffer, CL_FALSE, 0, bytes,
+                              found.data(), 0, nullptr, nullptr));
+    CHECK(clFinish(rig.queue));
+    Promise(found == sent || IgnoringResults(),
+            "a write to " + name + " did not reach its buffer");
+  }
+  CHECK(clReleaseMemObject(image));
+  CHECK(clReleaseMemObject(shape.buffer));
+}
+
+PROMISES("image-shares-its-buffers-data") {
+  Needs(HasImages(), "images");
+  cl_image_desc shape = {};
+  shape.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER;
+  shape.image_width = kItems;
+  shape.image_height = 1;
+  ExpectImageToShareData(shape, "a 1D image");
+  if (!HasVersion(200)) return;
+  // In pixels, and 0 if the device cannot make a 2D image from a buffer.
+  const std::size_t alignment =
+      AskDevice<cl_uint>(CL_DEVICE_IMAGE_PITCH_ALIGNMENT);
+  if (alignment == 0) return;
+  shape.image_type = CL_MEM_OBJECT_IMAGE2D;
+  shape.image_width = std::max(alignment, kItems);
+  shape.image_height = 4;
+  ExpectImageToShareData(shape, "a 2D image");
 }
 
 PROMISES("migration-keeps-data") {
