@@ -7,15 +7,21 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <string_view>
 #include <thread>
 #include <tuple>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 namespace clguard::test {
 namespace {
@@ -160,6 +166,96 @@ void LoseWritesThroughMaps() {
 
 #define CALL(name) &cl_icd_dispatch::name
 
+template <typename Value>
+Value MemoryInfo(cl_mem memory, cl_mem_info name) {
+  Value value{};
+  real.clGetMemObjectInfo(memory, name, sizeof(Value), &value, nullptr);
+  return value;
+}
+
+// What a mutant remembers of each key. It is never destroyed, since callbacks
+// may come during exit.
+template <typename Key, typename Value>
+class Notes {
+ public:
+  // Returns the value that it replaces.
+  static Value Exchange(Key key, Value value) {
+    static auto* const notes = new Notes;
+    const std::lock_guard lock(notes->mutex_);
+    auto old = notes->values_.extract(key);
+    if (value != Value{}) notes->values_.emplace(key, std::move(value));
+    return old ? std::move(old.mapped()) : Value{};
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, Value> values_;
+};
+
+// Sets a callback that calls `relay` with the status.
+template <typename Relay>
+cl_int SetRelay(cl_event event, cl_int trigger, Relay relay) {
+  return real.clSetEventCallback(
+      event, trigger,
+      [](cl_event, cl_int status, void* data) {
+        (*std::unique_ptr<Relay>(static_cast<Relay*>(data)))(status);
+      },
+      new Relay(std::move(relay)));
+}
+
+// Holds the last fill back, as a driver's unsubmitted batch would.
+std::atomic<cl_event> batch = nullptr;
+
+void Submit(cl_event next = nullptr) {
+  if (const cl_event gate = batch.exchange(next)) {
+    real.clSetUserEventStatus(gate, CL_COMPLETE);
+    real.clReleaseEvent(gate);
+  }
+}
+
+template <auto... kCalls>
+void SubmitBefore() {
+  const auto edit = []<auto kCall>() {
+    table->*kCall = [](auto... arguments) {
+      Submit();
+      return (real.*kCall)(arguments...);
+    };
+  };
+  (edit.template operator()<kCalls>(), ...);
+}
+
+void BatchUntilFlushed() {
+  table->clEnqueueFillBuffer = [](auto queue, cl_mem buffer, auto pattern,
+                                  auto pattern_size, auto offset, auto size,
+                                  cl_uint count, const cl_event* list,
+                                  cl_event* event) {
+    cl_event gate = nullptr;
+    if (count == 0 && list == nullptr) {
+      gate = real.clCreateUserEvent(
+          MemoryInfo<cl_context>(buffer, CL_MEM_CONTEXT), nullptr);
+      Submit(gate);
+    }
+    return real.clEnqueueFillBuffer(queue, buffer, pattern, pattern_size,
+                                    offset, size, gate ? 1 : count,
+                                    gate ? &gate : list, event);
+  };
+  SubmitBefore<CALL(clFlush), CALL(clFinish), CALL(clWaitForEvents),
+               CALL(clEnqueueReadBuffer), CALL(clEnqueueWriteBuffer),
+               CALL(clEnqueueReadBufferRect), CALL(clEnqueueWriteBufferRect),
+               CALL(clEnqueueReadImage), CALL(clEnqueueWriteImage),
+               CALL(clEnqueueMapBuffer), CALL(clEnqueueMapImage),
+               CALL(clEnqueueSVMMemcpy), CALL(clEnqueueSVMMap)>();
+}
+
+void Zero(cl_command_queue queue, cl_mem buffer, cl_uint count,
+          const cl_event* list) {
+  if (MemoryInfo<cl_uint>(buffer, CL_MEM_TYPE) != CL_MEM_OBJECT_BUFFER) return;
+  const char zero = 0;
+  real.clEnqueueFillBuffer(queue, buffer, &zero, 1, 0,
+                           MemoryInfo<size_t>(buffer, CL_MEM_SIZE), count, list,
+                           nullptr);
+}
+
 struct Mutant {
   std::string_view name;
   void (*apply)();
@@ -253,6 +349,21 @@ constexpr Mutant kMutants[] = {
                                             offset, size, count, list, rest...);
            };
      }},
+    {"own-queues-events-are-dropped",
+     [] {
+       table->clEnqueueCopyBuffer = [](cl_command_queue queue, auto from,
+                                       auto to, auto from_offset,
+                                       auto to_offset, auto size, cl_uint count,
+                                       const cl_event* list, cl_event* event) {
+         if (count == 1 && list != nullptr &&
+             EventInfo<void*>(*list, CL_EVENT_COMMAND_QUEUE) == queue) {
+           DropList(count, list);
+         }
+         return real.clEnqueueCopyBuffer(queue, from, to, from_offset,
+                                         to_offset, size, count, list, event);
+       };
+     }},
+    {"release-does-not-flush", BatchUntilFlushed},
 
     // Data.
     {"image-write-never-blocks", Force<CALL(clEnqueueWriteImage), 2, CL_FALSE>},
@@ -308,6 +419,122 @@ constexpr Mutant kMutants[] = {
        table->clCloneKernel = [](cl_kernel kernel, cl_int* error) {
          *error = real.clRetainKernel(kernel);
          return kernel;
+       };
+     }},
+    {"small-write-is-staged-early",
+     [] {
+       table->clEnqueueWriteBuffer = [](auto queue, auto buffer,
+                                        cl_bool blocking, auto offset,
+                                        size_t size, const void* source,
+                                        auto... rest) {
+         static std::array<char, 256> ring[128];
+         static std::atomic<size_t> next = 0;
+         if (!blocking && source != nullptr && size <= sizeof ring[0]) {
+           source = std::memcpy(&ring[next++ % std::size(ring)], source, size);
+         }
+         return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size,
+                                          source, rest...);
+       };
+     }},
+    {"argument-cache-compares-8-bytes",
+     [] {
+       table->clSetKernelArg = [](cl_kernel kernel, cl_uint index, size_t size,
+                                  const void* value) {
+         thread_local std::tuple<cl_kernel, cl_uint, std::uint64_t> last;
+         if (size > 8 && value != nullptr) {
+           std::uint64_t start = 0;
+           std::memcpy(&start, value, sizeof start);
+           const std::tuple now(kernel, index, start);
+           if (std::exchange(last, now) == now) return CL_SUCCESS;
+         }
+         return real.clSetKernelArg(kernel, index, size, value);
+       };
+     }},
+    {"svm-argument-loses-its-offset",
+     [] {
+       // Allocations are aligned to 128 bytes.
+       table->clSetKernelArgSVMPointer = [](auto kernel, auto index,
+                                            const void* pointer) {
+         const auto offset = reinterpret_cast<std::uintptr_t>(pointer) % 128;
+         return real.clSetKernelArgSVMPointer(
+             kernel, index, static_cast<const char*>(pointer) - offset);
+       };
+     }},
+    {"unaligned-host-pointer-is-copied",
+     [] {
+       table->clCreateBuffer = [](auto context, cl_mem_flags flags, auto size,
+                                  void* host, cl_int* error) {
+         if ((flags & CL_MEM_USE_HOST_PTR) != 0 &&
+             reinterpret_cast<std::uintptr_t>(host) % 16 != 0) {
+           flags ^= CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+         }
+         return real.clCreateBuffer(context, flags, size, host, error);
+       };
+     }},
+    {"migration-to-host-loses-data",
+     [] {
+       table->clEnqueueMigrateMemObjects =
+           [](auto queue, cl_uint objects, const cl_mem* memory,
+              cl_mem_migration_flags flags, auto count, auto list, auto event) {
+             if (objects != 0 && flags == CL_MIGRATE_MEM_OBJECT_HOST) {
+               Zero(queue, *memory, count, list);
+             }
+             return real.clEnqueueMigrateMemObjects(queue, objects, memory,
+                                                    flags, count, list, event);
+           };
+     }},
+    {"invalidating-map-discards-all",
+     [] {
+       table->clEnqueueMapBuffer =
+           [](auto queue, auto buffer, auto blocking, cl_map_flags flags,
+              auto offset, auto size, auto count, auto list, auto... rest) {
+             if (flags == CL_MAP_WRITE_INVALIDATE_REGION) {
+               Zero(queue, buffer, count, list);
+             }
+             return real.clEnqueueMapBuffer(queue, buffer, blocking, flags,
+                                            offset, size, count, list, rest...);
+           };
+     }},
+    {"fill-ignores-channel-order",
+     [] {
+       table->clEnqueueFillImage = [](auto queue, cl_mem image,
+                                      const void* color, auto... rest) {
+         cl_image_format format = {};
+         real.clGetImageInfo(image, CL_IMAGE_FORMAT, sizeof format, &format,
+                             nullptr);
+         cl_uint channels[4];
+         if (format.image_channel_order == CL_BGRA) {
+           color = std::memcpy(channels, color, sizeof channels);
+           std::swap(channels[0], channels[2]);
+         }
+         return real.clEnqueueFillImage(queue, image, color, rest...);
+       };
+     }},
+    {"image-of-buffer-is-a-copy",
+     [] {
+       table->clCreateImage = [](cl_context context, auto flags, auto format,
+                                 const cl_image_desc* given, auto... rest) {
+         if (given == nullptr || given->buffer == nullptr) {
+           return real.clCreateImage(context, flags, format, given, rest...);
+         }
+         cl_image_desc shape = *given;
+         shape.buffer = real.clCreateBuffer(
+             context, 0, MemoryInfo<size_t>(given->buffer, CL_MEM_SIZE),
+             nullptr, nullptr);
+         const cl_mem image =
+             real.clCreateImage(context, flags, format, &shape, rest...);
+         real.clReleaseMemObject(shape.buffer);
+         // It still keeps the buffer alive.
+         if (image != nullptr) {
+           real.clRetainMemObject(given->buffer);
+           real.clSetMemObjectDestructorCallback(
+               image,
+               [](cl_mem, void* buffer) {
+                 real.clReleaseMemObject(static_cast<cl_mem>(buffer));
+               },
+               given->buffer);
+         }
+         return image;
        };
      }},
 
@@ -379,6 +606,80 @@ constexpr Mutant kMutants[] = {
          return real.clGetEventProfilingInfo(event, name, rest...);
        };
      }},
+    {"callback-precedes-status",
+     [] {
+       static thread_local cl_event ending = nullptr;
+       table->clSetEventCallback = [](cl_event event, cl_int trigger,
+                                      EventCallback callback, void* data) {
+         if (callback == nullptr || StatusOf(event) <= CL_COMPLETE) {
+           return real.clSetEventCallback(event, trigger, callback, data);
+         }
+         return SetRelay(event, trigger, [=](cl_int status) {
+           if (status == CL_COMPLETE) ending = event;
+           callback(event, status, data);
+           ending = nullptr;
+         });
+       };
+       Follow<CALL(clGetEventInfo)>(
+           [](cl_event event, cl_uint name, auto, void* value, auto) {
+             if (event == ending && name == CL_EVENT_COMMAND_EXECUTION_STATUS) {
+               *static_cast<cl_int*>(value) = CL_RUNNING;
+             }
+           });
+     }},
+    {"release-cancels-callbacks",
+     [] {
+       using Wanted = Notes<cl_event, std::shared_ptr<std::atomic<bool>>>;
+       table->clSetEventCallback = [](cl_event event, cl_int trigger,
+                                      EventCallback callback, void* data) {
+         if (callback == nullptr) return CL_INVALID_VALUE;
+         const auto wanted = std::make_shared<std::atomic<bool>>(true);
+         Wanted::Exchange(event, wanted);
+         return SetRelay(event, trigger, [=](cl_int status) {
+           if (*wanted) callback(event, status, data);
+         });
+       };
+       table->clReleaseEvent = [](cl_event event) {
+         const auto wanted = Wanted::Exchange(event, nullptr);
+         if (wanted && StatusOf(event) > CL_COMPLETE) *wanted = false;
+         return real.clReleaseEvent(event);
+       };
+     }},
+    {"late-callback-gets-latest-status",
+     [] {
+       table->clSetEventCallback = [](cl_event event, cl_int trigger,
+                                      auto... rest) {
+         if ((trigger == CL_SUBMITTED || trigger == CL_RUNNING) &&
+             StatusOf(event) == CL_COMPLETE) {
+           trigger = CL_COMPLETE;
+         }
+         return real.clSetEventCallback(event, trigger, rest...);
+       };
+     }},
+    {"svm-map-has-a-buffers-type",
+     [] {
+       Follow<CALL(clGetEventInfo)>(
+           [](auto, cl_uint name, auto, void* value, auto) {
+             auto* const type = static_cast<cl_command_type*>(value);
+             if (name == CL_EVENT_COMMAND_TYPE && *type == CL_COMMAND_SVM_MAP) {
+               *type = CL_COMMAND_MAP_BUFFER;
+             }
+           });
+     }},
+    {"profiling-is-available-early",
+     [] {
+       table->clGetEventProfilingInfo = [](cl_event event, auto name,
+                                           size_t size, void* value,
+                                           auto written) {
+         if (value == nullptr || StatusOf(event) <= CL_COMPLETE ||
+             EventInfo<void*>(event, CL_EVENT_COMMAND_QUEUE) == nullptr) {
+           return real.clGetEventProfilingInfo(event, name, size, value,
+                                               written);
+         }
+         std::memset(value, 0, size);
+         return CL_SUCCESS;
+       };
+     }},
 
     // Errors.
     {"user-event-error-is-success",
@@ -393,6 +694,15 @@ constexpr Mutant kMutants[] = {
        table->clWaitForEvents = [](auto... arguments) {
          real.clWaitForEvents(arguments...);
          return CL_SUCCESS;
+       };
+     }},
+    {"wait-reports-only-last-event",
+     [] {
+       table->clWaitForEvents = [](cl_uint count, const cl_event* list) {
+         const cl_int error = real.clWaitForEvents(count, list);
+         return error == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+                    ? real.clWaitForEvents(1, list + count - 1)
+                    : error;
        };
      }},
     {"partition-fails",
@@ -458,6 +768,38 @@ constexpr Mutant kMutants[] = {
              real.clRetainKernel(kernel);
            });
      }},
+    {"destructors-come-oldest-first",
+     [] {
+       using List = std::vector<std::pair<MemoryCallback, void*>>;
+       table->clSetMemObjectDestructorCallback =
+           [](cl_mem memory, MemoryCallback callback, void* data) {
+             if (callback == nullptr) return CL_INVALID_VALUE;
+             List list = Notes<cl_mem, List>::Exchange(memory, {});
+             list.emplace_back(callback, data);
+             Notes<cl_mem, List>::Exchange(memory, std::move(list));
+             return real.clSetMemObjectDestructorCallback(
+                 memory,
+                 [](cl_mem gone, void*) {
+                   for (const auto& [call, with] :
+                        Notes<cl_mem, List>::Exchange(gone, {})) {
+                     call(gone, with);
+                   }
+                 },
+                 nullptr);
+           };
+     }},
+    {"svm-free-calls-back-at-once",
+     [] {
+       table->clEnqueueSVMFree = [](auto queue, auto count, auto pointers,
+                                    auto callback, void* data, auto... rest) {
+         if (callback != nullptr) {
+           callback(queue, count, pointers, data);
+           callback = [](auto...) {};
+         }
+         return real.clEnqueueSVMFree(queue, count, pointers, callback, data,
+                                      rest...);
+       };
+     }},
 
     // Growth.
     {"events-leak", [] { table->clReleaseEvent = kSucceed; }},
@@ -502,6 +844,22 @@ constexpr Mutant kMutants[] = {
          static std::atomic<int> count = 0;
          if (++count % 20 == 0) std::thread(pause).detach();
        });
+     }},
+    {"long-wait-lists-leak",
+     [] {
+       // Up to four events fit in the command itself.
+       EditList<CALL(clEnqueueNDRangeKernel)>(
+           [](cl_uint& count, const cl_event*&) {
+             if (count > 4) kLeak();
+           });
+     }},
+    {"failed-builds-leak",
+     [] {
+       table->clBuildProgram = [](cl_program program, auto... rest) {
+         const cl_int error = real.clBuildProgram(program, rest...);
+         if (error == CL_BUILD_PROGRAM_FAILURE) leaked = std::calloc(1, 16384);
+         return error;
+       };
      }},
 
     // Only a sanitizer sees it.

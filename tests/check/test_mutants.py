@@ -84,6 +84,26 @@ unmaps-keep-their-event          events-leave-nothing-behind        grows with e
 svm-free-takes-first-pointer     objects-leave-nothing-behind       memory grows with each clSVMAlloc and clEnqueueSVMFree
 contexts-leak-a-file             objects-leave-nothing-behind       open files grows with each creation and release of a context
 queues-leak-a-thread             objects-leave-nothing-behind       threads grows with each creation and release of a queue
+own-queues-events-are-dropped    commands-wait-for-other-commands   clEnqueueCopyBuffer did not wait for its own queue's command
+release-does-not-flush           release-flushes-every-command      a queue's release did not flush clEnqueueFillBuffer
+small-write-is-staged-early      writes-send-what-reads-brought     clEnqueueWriteBuffer took its source before an earlier read
+argument-cache-compares-8-bytes  arguments-arrive-whole             wrong arguments after one byte of 16 had changed
+svm-argument-loses-its-offset    arguments-arrive-whole             an argument that points into SVM lost its offset
+unaligned-host-pointer-is-copied maps-show-and-keep-data            did not point into the program's array
+migration-to-host-loses-data     migration-keeps-data               a migration lost the data of a buffer
+invalidating-map-discards-all    maps-show-and-keep-data            with CL_MAP_WRITE_INVALIDATE_REGION lost what was written
+fill-ignores-channel-order       image-fills-follow-the-format      a fill of a CL_BGRA image of CL_UNORM_INT8 gave wrong data
+image-of-buffer-is-a-copy        image-shares-its-buffers-data      a 1D image did not show what was written to its buffer
+callback-precedes-status         callbacks-may-enqueue              was not CL_COMPLETE inside its CL_COMPLETE callback
+release-cancels-callbacks        waiting-command-keeps-event        the released event of clEnqueueCopyBuffer never called back
+late-callback-gets-latest-status late-callbacks-still-come          that had already ended was given another status
+svm-map-has-a-buffers-type       events-describe-their-commands     the event of clEnqueueSVMMap has the wrong command type
+profiling-is-available-early     profiling-follows-the-command      a command that had not run had profiling times
+wait-reports-only-last-event     failed-event-fails-waits           for a list that starts with a failed event
+destructors-come-oldest-first    every-memory-object-calls-back     did not come in reverse order
+svm-free-calls-back-at-once      commands-wait-for-user-event       clEnqueueSVMFree did not wait for the user event
+long-wait-lists-leak             wait-lists-leave-nothing-behind    grows with each clEnqueueNDRangeKernel with a long wait list
+failed-builds-leak               errors-leave-nothing-behind        memory grows with each build that fails
 """
 MUTANTS = [line.split(maxsplit=2) for line in TABLE.strip().splitlines()]
 
