@@ -9,6 +9,7 @@ add_library(clguard_checks STATIC
   failed_call.cc
   host_overrun.cc
   kernel_source.cc
+  kernel_tokens.cc
   kernels.cc
   memory.cc
   missing_flush.cc

@@ -1,32 +1,14 @@
 #include "layer/checks/kernel_source.h"
 
 #include <algorithm>
-#include <initializer_list>
 #include <map>
 #include <set>
-#include <span>
 #include <tuple>
 
-#include "absl/strings/ascii.h"
+#include "layer/checks/kernel_tokens.h"
 
 namespace clguard::checks {
 namespace {
-
-using Token = std::string_view;
-using Tokens = std::span<const Token>;
-
-bool IsWordChar(char c) {
-  return absl::ascii_isalnum(static_cast<unsigned char>(c)) || c == '_';
-}
-bool IsWord(Token token) { return IsWordChar(token.front()); }
-
-bool IsAny(Token token, std::initializer_list<Token> choices) {
-  return std::ranges::find(choices, token) != choices.end();
-}
-bool HasAny(Tokens tokens, std::initializer_list<Token> choices) {
-  return std::ranges::any_of(tokens,
-                             [&](Token each) { return IsAny(each, choices); });
-}
 
 // Whether these words are known to name an integer type of 32 bits or more.
 bool IsWideInteger(Tokens type) {
@@ -36,134 +18,11 @@ bool IsWideInteger(Tokens type) {
   });
 }
 
-// A macro from the build's options or another file is taken to be in capitals.
-bool MayBeMacro(Token token) {
-  return absl::ascii_isupper(static_cast<unsigned char>(token.front()));
-}
-
 // As opposed to a store or an exchange, which may be the first write.
 bool IsAtomicUpdate(Token function) {
   return function.starts_with("atom") &&
          IsAny(function.substr(function.rfind('_') + 1),
                {"add", "sub", "inc", "dec", "min", "max", "and", "or", "xor"});
-}
-
-bool IsDirective(Token token) { return token.front() == '#'; }
-
-bool Assigns(Token token) {
-  return IsAny(token, {"++", "--"}) ||
-         (token.back() == '=' && !IsAny(token, {"==", "!=", "<=", ">="}));
-}
-
-// The length of what starts with a quote or a directive's '#'.
-std::size_t UpToUnescaped(std::string_view text, char end) {
-  std::size_t at = 1;
-  for (; at < text.size() && text[at] != end; ++at) {
-    if (text[at] == '\\') at += text.substr(at + 1, 2) == "\r\n" ? 2U : 1U;
-  }
-  return at + 1;
-}
-
-// A directive is one token.
-std::vector<Token> Tokenize(std::string_view text) {
-  std::vector<Token> tokens;
-  const auto skip = [&](std::size_t count) {
-    text.remove_prefix(std::min(count, text.size()));
-  };
-  while (!text.empty()) {
-    const char c = text.front();
-    std::size_t size = 1;
-    if (absl::ascii_isspace(static_cast<unsigned char>(c))) {
-      skip(1);
-    } else if (text.starts_with("/*")) {
-      skip(std::min(text.find("*/", 2), text.size()) + 2);
-    } else if (text.starts_with("//") || c == '#') {
-      const Token line = text.substr(0, UpToUnescaped(text, '\n'));
-      if (c == '#' && !line.starts_with("#pragma")) tokens.push_back(line);
-      skip(line.size());
-    } else {
-      if (c == '"' || c == '\'') {
-        size = UpToUnescaped(text, c);
-      } else if (IsWordChar(c)) {
-        while (size < text.size() && IsWordChar(text[size])) ++size;
-      } else if (Token("+-*/%&|^<>=!").find(c) != Token::npos) {
-        if (IsAny(text.substr(0, 2),
-                  {"++", "--", "&&", "||", "<<", ">>", "->"}))
-          ++size;
-        if (text.substr(size).starts_with('=')) ++size;
-      }
-      tokens.push_back(text.substr(0, size));
-      skip(size);
-    }
-  }
-  return tokens;
-}
-
-// Those after the '#', or none if it is no directive.
-std::vector<Token> WordsOf(Token token) {
-  return Tokenize(IsDirective(token) ? token.substr(1) : Token());
-}
-
-// Those that the source defines.
-struct Macros {
-  explicit Macros(Tokens source) {
-    std::vector<Token> found;
-    for (const Token token : source) {
-      const auto words = WordsOf(token);
-      if (words.size() < 2 || words[0] != "define") continue;
-      all.insert(words[1]);
-      for (const Token word : Tokens(words).subspan(2)) {
-        users.emplace(word, words[1]);
-        if (Assigns(word) || IsDirective(word) ||
-            IsAny(word, {";", "{", "}", "if", "for", "while", "return"})) {
-          found.push_back(words[1]);
-        }
-      }
-    }
-    while (!found.empty()) {
-      const Token name = found.back();
-      found.pop_back();
-      if (!acting.insert(name).second) continue;
-      for (auto [at, end] = users.equal_range(name); at != end; ++at) {
-        found.push_back(at->second);
-      }
-    }
-  }
-
-  std::set<Token> all;
-  std::multimap<Token, Token> users;  // Of each word.
-  std::set<Token> acting;             // They may jump, or change a variable.
-};
-
-// Takes tokens up to the first `end` outside brackets, and drops that one.
-Tokens TakeUpTo(Tokens& tokens, Token end) {
-  std::size_t at = 0;
-  for (int depth = 0; at < tokens.size() && (depth != 0 || tokens[at] != end);
-       ++at) {
-    depth += int{IsAny(tokens[at], {"(", "[", "{"})} -
-             int{IsAny(tokens[at], {")", "]", "}"})};
-  }
-  const Tokens taken = tokens.first(at);
-  tokens = tokens.subspan(std::min(at + 1, tokens.size()));
-  return taken;
-}
-
-bool Accept(Tokens& tokens, Token first) {
-  if (tokens.empty() || tokens.front() != first) return false;
-  tokens = tokens.subspan(1);
-  return true;
-}
-
-// The tokens before `first` and at `end`, past any parentheses around those.
-std::pair<Token, Token> Around(Tokens tokens, std::size_t first,
-                               std::size_t end) {
-  while (first > 0 && end < tokens.size() && tokens[first - 1] == "(" &&
-         tokens[end] == ")" && end - first < 64) {
-    --first;
-    ++end;
-  }
-  return {first > 0 ? tokens[first - 1] : ";",
-          end < tokens.size() ? tokens[end] : ";"};
 }
 
 // Walks a body, as far as every launch is sure to get.
@@ -477,8 +336,10 @@ class Walker {
         std::tuple(usage.is_stored_to, usage.by_global_id, usage.is_used)) {
       return;
     }
-    if (usage.is_used && reach.if_positive != usage.if_positive)
+    if (usage.is_used && (reach.if_positive != usage.if_positive ||
+                          reach.is_bounded != usage.is_bounded)) {
       usage.is_loaded_first = false;
+    }
     usage.is_used = true;
     usage.is_stored_to = stores;
     usage.if_positive = reach.if_positive;

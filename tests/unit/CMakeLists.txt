@@ -1,6 +1,7 @@
 add_executable(unit_test checks_test.cc exit_list_test.cc plan_test.cc ranges_test.cc scripts_test.cc timeline_test.cc
                unit_test.cc
                ${PROJECT_SOURCE_DIR}/layer/checks/kernel_source.cc
+               ${PROJECT_SOURCE_DIR}/layer/checks/kernel_tokens.cc
                ${PROJECT_SOURCE_DIR}/layer/checks/regions.cc
                ${PROJECT_SOURCE_DIR}/layer/tools/scripts/reducer.cc)
 target_link_libraries(unit_test PRIVATE clguard_timeline clguard_scripts GTest::gtest_main)

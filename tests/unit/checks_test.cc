@@ -44,6 +44,7 @@ TEST(KernelSource, FindsPlainUses) {
   EXPECT_EQ(SureOf("a[i] += 1;"), "uslg");
   EXPECT_EQ(SureOf("a[i] = a[i] + ONE;"), "uslg");
   EXPECT_EQ(SureOf("REAL x = 1; b[i] = x, a[i] = x;"), "usg");
+  EXPECT_EQ(SureOf("if (i < 9) b[i] = a[i]; a[i] = 1;"), "usg");
   EXPECT_EQ(SureOf("a[2 * i] = 1;"), "us");
   EXPECT_EQ(SureOf("if (i >= n) return; a[i] = 1;"), "usgb2");
   EXPECT_EQ(SureOf("if (i < n) { a[i] = 1; }"), "usgb2");
