@@ -112,11 +112,14 @@ bool TakesOwnCommands(const Queue& queue) {
   return !queue.HeldBack() && !queue.Broken() && !queue.on_device();
 }
 
+// This thread has drained the queues, and others may still be paused for it.
+constinit thread_local bool is_concluding = false;
+
 // Runs the layer's own calls as one of the program's.
 void InDriver(auto work) {
   shutdown::Visit visit;
   if (shutdown::CurrentPhase() == shutdown::Phase::kDraining
-          ? shutdown::IsExitingThread()
+          ? is_concluding
           : visit.Admit("validation", shutdown::CallClass::kOther) ==
                 shutdown::Verdict::kProceed) {
     work();
@@ -274,15 +277,13 @@ void Await(std::optional<Time::time_point> deadline) {
     const Guard guard(locks::checks);
     if (The<Prober>().sent.empty()) return;
     for (const auto& probe : The<Prober>().sent) {
-      if (probe->state == State::kLate && !shutdown::ExitHasBegun())
-        deadline.reset();
+      if (probe->state == State::kLate && !is_concluding) deadline.reset();
       if (!IsOver(probe) && timeline::HasEnded(probe->after))
         due.push_back(probe);
     }
   }
   // In a callback, this thread may be the one that would run the probe's.
-  if (!deadline || (shutdown::IsInsideCall() && !shutdown::ExitHasBegun()))
-    due.clear();
+  if (!deadline || (shutdown::IsInsideCall() && !is_concluding)) due.clear();
   for (const auto& probe : due) {
     if (!IsOver(probe)) FlushBehind(probe->after);
   }
@@ -461,11 +462,14 @@ bool AnyRedZoneIsDue() {
 }
 
 void ConcludeRedZones(Time::time_point deadline) {
+  const shutdown::OwnVisit visit;
+  is_concluding = true;
   report::IgnoringOom([&] {
     ProbeLate(SIZE_MAX,
               [](Point last) { return !timeline::LaneOf(last).Busy(); });
     Await(std::min(deadline, Time::now() + 10 * kLongestProbe));
   });
+  is_concluding = false;
 }
 
 void ReleaseMemObject(Call& /*call*/, cl_mem mem) {

@@ -173,7 +173,7 @@ class GoogleTest(Case):
                   "BadDoubleReleaseWhileKeeping": "double-release"}
         for prefix in ([], [CLGUARD, "test"]):
             failed = self.run_tests(*prefix, LISTENED, "--gtest_filter=-BadSuite.*", status=1,
-                                    CLGUARD_TIMEOUT="60")
+                                    CLGUARD_TIMEOUT="60", FAKECL_CALLBACK_MS=20)
             self.assertEqual(set(failed), set(wanted), self.printed)
             for name, text in wanted.items():
                 self.assertIn(text, failed[name])
