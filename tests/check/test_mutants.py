@@ -12,8 +12,7 @@ from tests.support.harness import BUILD, SOURCE
 SCENARIO = BUILD / "libexec/clguard/clguard-scenario"
 MUTANT_DRIVER = BUILD / "tests/check/libmutant_driver.so"
 
-# The mutant, a scenario that must catch it, and a part of what that must say. Two promises are on
-# leaking callbacks, and on a busy machine their backlog can hide the leak from one.
+# The mutant, a scenario that must catch it, and a part of what that must say.
 TABLE = """
 kernel-waits-for-first-event     commands-wait-for-whole-list       clEnqueueNDRangeKernel did not wait for event 2 of the 2
 kernel-waits-for-16-events       commands-wait-for-whole-list       did not wait for event 17 of the 300
@@ -76,7 +75,7 @@ events-leak                      objects-leave-nothing-behind       memory grows
 samplers-leak                    objects-leave-nothing-behind       memory grows with each creation and release of a sampler
 svm-leaks                        objects-leave-nothing-behind       memory grows with each clSVMAlloc and clSVMFree
 maps-leak                        commands-leave-nothing-behind      memory grows with each clEnqueueMapBuffer
-callbacks-leak                   events-leave-nothing-behind        callback
+callbacks-leak                   events-leave-nothing-behind        memory grows with each command with a callback
 queue-properties-leak            objects-leave-nothing-behind       creation and release of a queue with properties
 queries-leak                     objects-leave-nothing-behind       memory grows with each creation and release of a buffer
 failed-user-events-leak          objects-leave-nothing-behind       creation and release of a failed user event
@@ -143,8 +142,13 @@ class Mutants(MutantTest):
 
     def test_each_is_named_by_a_scenario_that_pocl_passes(self):
         def attempt(name, scenario, message):
-            status = 0 if name == "none" else 70
-            self.assertIn(message, self.call(SCENARIO, scenario, status=status, **self.mutant(name)).stdout)
+            # On a busy machine a driver's backlog can hide a small leak. FullMutants counts that.
+            for _ in range(3 if "grows" in message else 1):
+                done = self.call(SCENARIO, scenario, status=None, **self.mutant(name))
+                if message in done.stdout:
+                    break
+            self.assertIn(message, done.stdout)
+            self.assertEqual(done.returncode, 0 if name == "none" else 70, done.stdout + done.stderr)
 
         self.for_each([("none", it, "kept") for it in sorted({it for _, it, _ in MUTANTS})], attempt)
         self.for_each(MUTANTS, attempt)
