@@ -57,7 +57,13 @@ class Walker {
       return macros_.acting.contains(each);
     };
     Block({body_.begin(), std::ranges::find_if(body_, is_acting)}, reach);
-    for (Usage& usage : usages_) usage.only_by_global_id = usage.by_global_id;
+    const bool has_macro = std::ranges::any_of(
+        body_, [&](Token each) { return macros_.all.contains(each); });
+    for (Usage& usage : usages_) {
+      usage.only_by_global_id =
+          usage.by_global_id &&
+          !(has_macro && macros_.users.contains(usage.name));
+    }
     for (std::size_t at = 0; at < body_.size(); ++at) NoteStraying(at);
   }
 
@@ -73,11 +79,6 @@ class Walker {
 
   // Of any mention but that of a work-item's own element.
   void NoteStraying(std::size_t at) {
-    if (macros_.all.contains(body_[at])) {
-      for (Usage& usage : usages_) {
-        usage.only_by_global_id &= !macros_.users.contains(usage.name);
-      }
-    }
     const auto found = index_.find(body_[at]);
     Tokens rest = body_.subspan(at + 1);
     if (found != index_.end() && usages_[found->second].only_by_global_id &&

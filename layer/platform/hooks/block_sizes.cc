@@ -9,6 +9,8 @@
 #include <bit>
 #include <cstdlib>
 
+#include "layer/platform/os/atomics.h"
+
 namespace clguard::platform {
 namespace {
 
@@ -28,20 +30,18 @@ constinit std::atomic<SizeSlot*> size_slots = nullptr;
 class Reach {
  public:
   bool Has(Address address) const {
-    return low_ <= address && address <= high_;
+    return low_ <= address && address <= high_();
   }
   void Include(Address start, Address end) {
     for (Address old = low_;
          start < old && !low_.compare_exchange_weak(old, start);) {
     }
-    for (Address old = high_;
-         end > old && !high_.compare_exchange_weak(old, end);) {
-    }
+    high_.Raise(end);
   }
 
  private:
   std::atomic<Address> low_ = UINTPTR_MAX;
-  std::atomic<Address> high_ = 0;
+  Watermark high_;
 };
 constinit std::array<Reach, 8 * sizeof(Address)> reaches;
 

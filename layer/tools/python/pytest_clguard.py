@@ -99,11 +99,11 @@ def identities(attributes: dict[str, Any]) -> dict[str, int]:
     return {name: id(value) for name, value in attributes.items()}
 
 
-def remembered_by(values: Iterable[object]) -> dict[int, Any]:
-    """The contexts and events that pyopencl has cached on those values' objects, by identity."""
-    found: dict[int, Any] = {}
+def remembered_by(values: Iterable[object]) -> dict[tuple[int, int], Any]:
+    """The contexts and events that pyopencl has cached on those values, by identity and handle."""
+    found: dict[tuple[int, int], Any] = {}
     seen: set[int] = set()
-    due = [(value, False) for value in values]
+    due: list[tuple[Any, bool]] = [(value, False) for value in values]
     while due and len(seen) < MOST_VISITS:
         value, is_inside = due.pop()
         if id(value) in seen:
@@ -112,7 +112,7 @@ def remembered_by(values: Iterable[object]) -> dict[int, Any]:
         kind = type(value)
         is_pyopencl = str(getattr(kind, "__module__", "")).startswith("pyopencl")
         if is_inside and is_pyopencl and kind.__name__ in ("Context", "Event", "NannyEvent"):
-            found[id(value)] = value
+            found[id(value), value.int_ptr] = value
         if not issubclass(kind, (type, ModuleType, FunctionType, FrameType)):
             parts = gc.get_referents(value)[:MOST_VISITS]
             due += [(part, is_inside or is_pyopencl) for part in parts]
@@ -213,7 +213,7 @@ class Judge:
         self.wider_attributes |= set(attributes_of(request, "instance"))
         if outcome.excinfo is None:
             self.values[fixturedef] = value = outcome.get_result()
-            self.remembered |= {(key, each.int_ptr) for key, each in remembered_by([value]).items()}
+            self.remembered.update(remembered_by([value]))
         self.test.take_over()
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
@@ -222,8 +222,7 @@ class Judge:
             self.finished_fixtures.append((fixturedef.argname, fixture))
 
     def excuse_what_fixtures_remember(self) -> None:
-        now = {(key, each.int_ptr): each
-               for key, each in remembered_by(self.values.values()).items()}
+        now = remembered_by(self.values.values())
         if new := now.keys() - self.remembered:
             excuse(now[key] for key in new)
         self.remembered = set(now)

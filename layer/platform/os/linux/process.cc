@@ -160,10 +160,9 @@ void SetVariable(const std::string& name,
 }
 
 std::string AbsolutePath(const std::string& path) {
+  if (path.starts_with('/')) return path;
   std::string folder(PATH_MAX, '\0');
-  if (path.starts_with('/') || !getcwd(folder.data(), folder.size())) {
-    return path;
-  }
+  if (!getcwd(folder.data(), folder.size())) return path;
   return absl::StrCat(folder.c_str(), "/", path);
 }
 
